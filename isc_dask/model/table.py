@@ -1,0 +1,31 @@
+"""The one form that every input takes before it is fitted or predicted."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Part:
+    """The rows of one named site, or of a whole table that names no sites.
+
+    `values` is a two-dimensional NumPy or Dask array of float32 or float64, with NaN for
+    missing. A Dask array has one chunk across its columns; its row chunks may be unknown.
+    """
+
+    site: str | None
+    values: Any
+
+
+@dataclass(frozen=True)
+class Table:
+    """Numeric columns that all parts share, in the same order.
+
+    `columns` is x0, x1, ... when the input has no names, and `named` is then false.
+    `skipped` gives the reason for each column of the input that is left out.
+    """
+
+    columns: tuple[str, ...]
+    parts: tuple[Part, ...]
+    named: bool = True
+    skipped: Mapping[str, str] = field(default_factory=dict)

@@ -1,0 +1,1 @@
+"""The search: counts in, clusters out."""

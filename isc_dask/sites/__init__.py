@@ -1,0 +1,1 @@
+"""Runs the search over the blocks of a table, on threads or on a cluster."""
