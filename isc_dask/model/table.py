@@ -11,10 +11,14 @@ class Part:
 
     `values` is a two-dimensional NumPy or Dask array of float32 or float64, with NaN for
     missing. A Dask array has one chunk across its columns; its row chunks may be unknown.
+    `index` is the index of a pandas input. `ids` holds a file's id column, as a sequence of
+    Arrow arrays that follow one another.
     """
 
     site: str | None
     values: Any
+    index: Any = None
+    ids: Any = None
 
 
 @dataclass(frozen=True)
@@ -23,9 +27,12 @@ class Table:
 
     `columns` is x0, x1, ... when the input has no names, and `named` is then false.
     `skipped` gives the reason for each column of the input that is left out.
+    `id_column` names the parts' `ids`. `notes` are sentences to show to the user.
     """
 
     columns: tuple[str, ...]
     parts: tuple[Part, ...]
     named: bool = True
     skipped: Mapping[str, str] = field(default_factory=dict)
+    id_column: str | None = None
+    notes: tuple[str, ...] = ()
