@@ -132,7 +132,7 @@ class _Recipe:
         for label, cluster in enumerate(self.planted):
             members = np.flatnonzero(labels == label)
             shape = (len(members), len(cluster.dimensions))
-            rows[np.ix_(members, cluster.dimensions)] = rng.normal(
+            rows[members[:, None], list(cluster.dimensions)] = rng.normal(
                 cluster.center, self.spread, shape
             )
         return rows

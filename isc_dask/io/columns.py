@@ -14,6 +14,7 @@ MAX_COLUMNS = 20_000
 # Reasons for which a column is skipped.
 TEXT = "text"
 DATES = "dates or times"
+CATEGORIES = "categories"
 EMPTY = "empty"
 EXCLUDED = "excluded"
 ID = "id"
@@ -122,7 +123,9 @@ def join_sites(sites: Mapping[str, Table]) -> Table:
         replace(select(table, tuple(columns)).parts[0], site=site) for site, table in sites.items()
     )
     notes = tuple(note for site, table in sites.items() for note in _notes(site, table, columns))
-    return Table(tuple(columns), parts, first.named, skipped, first.id_column, notes)
+    same_id = all(table.id_column == first.id_column for table in sites.values())
+    id_column = first.id_column if same_id else None
+    return Table(tuple(columns), parts, first.named, skipped, id_column, notes)
 
 
 def _notes(site: str, table: Table, columns: Iterable[str]) -> list[str]:

@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.utils import check_array
 
 from isc_dask.io.columns import (
+    CATEGORIES,
     DATES,
     EMPTY,
     TEXT,
@@ -155,7 +156,7 @@ def _floats(X: Any) -> np.ndarray:
 
 def _fill_masked(block: np.ma.MaskedArray) -> np.ndarray:
     _check_kind(block.dtype)
-    return block.astype(_float_type(block.dtype), copy=False).filled(np.nan)
+    return np.ma.filled(block.astype(_float_type(block.dtype), copy=False), np.nan)
 
 
 def _lazy_floats(X: Any) -> Any:
@@ -212,7 +213,7 @@ def _skip_reason(frame: Any, position: int, dtype: Any) -> str | None:
     if dtype.kind == "c":
         _check_kind(dtype)
     if pd.api.types.is_numeric_dtype(dtype) or pd.api.types.is_bool_dtype(dtype):
-        return "categories" if isinstance(dtype, pd.CategoricalDtype) else None
+        return CATEGORIES if isinstance(dtype, pd.CategoricalDtype) else None
     column = frame.iloc[:, position]
     if len(column) and column.isna().all():
         return EMPTY
@@ -221,7 +222,7 @@ def _skip_reason(frame: Any, position: int, dtype: Any) -> str | None:
         return None
     if content in _DATE_OBJECTS:
         return DATES
-    return {"categorical": "categories", "string": TEXT}.get(content, "not all numbers")
+    return {"categorical": CATEGORIES, "string": TEXT}.get(content, "not all numbers")
 
 
 def _plan_frame(frame: Any, wanted: Collection[str] | None) -> tuple[Table, list[int], np.dtype]:

@@ -11,8 +11,7 @@ class Part:
 
     `values` is a two-dimensional NumPy or Dask array of float32 or float64, with NaN for
     missing. A Dask array has one chunk across its columns; its row chunks may be unknown.
-    `index` is the index of a pandas input. `ids` holds a file's id column, as a sequence of
-    Arrow arrays that follow one another.
+    `index` is the index of a pandas input. `ids` is a file's id column, as a chunked Arrow array.
     """
 
     site: str | None

@@ -1,0 +1,135 @@
+"""Write one labelled row per input row, as CSV or Parquet."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+
+from isc_dask.model.table import Table
+
+_SEPARATORS = {".csv": ",", ".csv.gz": ",", ".tsv": "\t", ".tsv.gz": "\t"}
+_PARQUET = (".parquet", ".pq")
+_ROWS_AT_ONCE = 250_000
+_BLOCKS_AT_ONCE = 16
+_FORMULA = r"^(\s*[-+=@]|[\t\r])"
+_NEGATIVE_NUMBER = r"^-\d+(\.\d+)?$"
+
+
+def check_labels_path(path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+    """Raise what `write_labels` would about this path, so that a long fit is not wasted."""
+    target = Path(path).expanduser()
+    if not target.name.lower().endswith((*_SEPARATORS, *_PARQUET)):
+        raise ValueError(f"The labels file must end in .csv, .tsv, .csv.gz or .parquet: {path}")
+    if target.is_dir():
+        raise IsADirectoryError(f"{path} is a folder.")
+    if target.exists() and not overwrite:
+        raise FileExistsError(f"{path} exists. Give --overwrite to replace it.")
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"There is no folder {target.parent} for {target.name}.")
+
+
+def write_labels(
+    table: Table, labels: Any, path: str | os.PathLike[str], *, overwrite: bool = False
+) -> None:
+    """Write the table's id column and site, where it has them, and `label`.
+
+    `labels` is a NumPy or Dask array with one label per row of all parts, in order. It is
+    computed a few blocks at a time. The file appears whole or not at all.
+    """
+    check_labels_path(path, overwrite=overwrite)
+    name = Path(path).name.lower()
+    target = Path(path).expanduser().resolve()
+    separator = next((mark for end, mark in _SEPARATORS.items() if name.endswith(end)), None)
+    draft = target.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        _write(_labelled_rows(table, labels), draft, separator, name.endswith(".gz"))
+        with open(draft, "r+b") as written:
+            os.fsync(written.fileno())
+        check_labels_path(path, overwrite=overwrite)  # it may have appeared meanwhile
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _write(pieces: Iterator[pa.Table], path: Path, separator: str | None, gzip: bool) -> None:
+    with ExitStack() as stack:
+        sink = stack.enter_context(pa.output_stream(path, "gzip" if gzip else None))
+        writer = None
+        for piece in pieces if separator is None else map(_for_spreadsheets, pieces):
+            if writer is None:
+                writer = stack.enter_context(_writer(sink, piece.schema, separator))
+            writer.write_table(piece)
+
+
+def _writer(sink: pa.NativeFile, schema: pa.Schema, separator: str | None) -> Any:
+    if separator is None:
+        return pa.parquet.ParquetWriter(sink, schema)
+    return pa.csv.CSVWriter(sink, schema, write_options=pa.csv.WriteOptions(delimiter=separator))
+
+
+def _label_blocks(labels: Any) -> Iterator[np.ndarray]:
+    if not hasattr(labels, "dask"):
+        yield np.asarray(labels)
+        return
+    for start in range(0, labels.numblocks[0], _BLOCKS_AT_ONCE):
+        yield labels.blocks[start : start + _BLOCKS_AT_ONCE].compute()
+
+
+def _n_rows(values: Any) -> int:
+    unknown = np.isnan(values.shape[0])
+    return len(values.copy().compute_chunk_sizes() if unknown else values)
+
+
+def _ids(table: Table) -> pa.ChunkedArray:
+    chunks = [chunk for part in table.parts for chunk in part.ids.chunks]
+    kind = chunks[0].type
+    if pa.types.is_dictionary(kind) or any(chunk.type != kind for chunk in chunks):
+        chunks = [chunk.cast(pa.string()) for chunk in chunks]
+    return pa.chunked_array(chunks)
+
+
+def _labelled_rows(table: Table, labels: Any) -> Iterator[pa.Table]:
+    ends = np.cumsum([_n_rows(part.values) for part in table.parts])
+    sites = pa.array([part.site for part in table.parts], pa.string())
+    ids = _ids(table) if table.id_column is not None else None
+    id_name = table.id_column
+    if id_name == "label" or (id_name == "site" and not sites.null_count):
+        id_name = f"input_{id_name}"
+    done = 0
+    for block in _label_blocks(labels):
+        if done + len(block) > ends[-1]:
+            raise ValueError(f"There are more labels than the table's {ends[-1]:,} rows.")
+        for start in range(0, len(block), _ROWS_AT_ONCE):
+            piece = block[start : start + _ROWS_AT_ONCE]
+            columns = {} if ids is None else {id_name: ids.slice(done, len(piece))}
+            if not sites.null_count:
+                rows = np.arange(done, done + len(piece))
+                columns["site"] = sites.take(np.searchsorted(ends, rows, side="right"))
+            yield pa.table({**columns, "label": piece.astype(np.int64)})
+            done += len(piece)
+    if done != ends[-1]:
+        raise ValueError(f"There are {done:,} labels for {ends[-1]:,} rows.")
+
+
+def _for_spreadsheets(piece: pa.Table) -> pa.Table:
+    columns = [
+        column if pa.types.is_primitive(column.type) else _escape(column.cast(pa.string()))
+        for column in piece.columns
+    ]
+    return pa.table(columns, _escape(pa.array(piece.column_names)).to_pylist())
+
+
+def _escape(texts: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    runs = pc.and_not(
+        pc.match_substring_regex(texts, _FORMULA), pc.match_substring_regex(texts, _NEGATIVE_NUMBER)
+    )
+    return pc.if_else(runs, pc.utf8_replace_slice(texts, 0, 0, "'"), texts)

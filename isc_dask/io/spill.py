@@ -1,0 +1,140 @@
+"""Keep parsed rows in memory, or in a temporary folder once they are many."""
+
+import os
+import shutil
+import tempfile
+import uuid
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+_BLOCK_BYTES = 32 * 2**20
+
+
+class _Folder:
+    """Removed when the last array that reads it is gone, or at exit. Copies do not own it."""
+
+    def __init__(self, parent: str | None) -> None:
+        self.path = os.path.abspath(tempfile.mkdtemp(prefix="isc-dask-", dir=parent))
+        self.remove = weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+
+    def __getstate__(self) -> dict[str, str]:
+        return {"path": self.path}
+
+
+@dataclass
+class _Piece:
+    """Some rows, stored as (column, row) for the `columns` that hold any number in them."""
+
+    columns: np.ndarray
+    n_rows: int
+    values: np.ndarray | str
+
+
+@dataclass(frozen=True, eq=False)
+class _Block:
+    """A task that puts pieces together."""
+
+    folder: _Folder | None
+    pieces: Sequence[_Piece]
+    columns: np.ndarray
+    dtype: np.dtype
+
+    @property
+    def n_rows(self) -> int:
+        return sum(piece.n_rows for piece in self.pieces)
+
+    def __call__(self) -> np.ndarray:
+        block = np.empty((self.n_rows, len(self.columns)), self.dtype)
+        start = 0
+        for piece in self.pieces:
+            rows = block[start : start + piece.n_rows]
+            values = _load(piece.values) if isinstance(piece.values, str) else piece.values
+            if np.array_equal(piece.columns, self.columns):
+                rows[:] = values.T
+            else:
+                held = np.isin(self.columns, piece.columns)
+                rows[:, ~held] = np.nan
+                rows[:, held] = values[np.searchsorted(piece.columns, self.columns[held])].T
+            start += piece.n_rows
+        return block
+
+
+def _load(path: str) -> np.ndarray:
+    try:
+        return np.load(path)
+    except FileNotFoundError as error:
+        raise OSError(
+            f"The parsed rows in {os.path.dirname(path)} cannot be reached. If workers run on "
+            "other machines, give --spill-dir a folder that they share."
+        ) from error
+
+
+class Spill:
+    """Collects a file's values and ids, batch by batch."""
+
+    def __init__(self, memory: int, parent: str | None) -> None:
+        self._room = memory
+        self._parent = parent
+        self._folder: _Folder | None = None
+        self._pieces: list[_Piece] = []
+        self._ids: list[pa.Array | str] = []
+        self._written = 0
+
+    def add(self, columns: np.ndarray, values: np.ndarray, ids: pa.Array | None) -> None:
+        """Take values of shape (column, row) for the sorted positions `columns`."""
+        self._pieces.append(_Piece(columns, values.shape[1], values))
+        self._room -= values.nbytes
+        if ids is not None:
+            self._ids.append(ids)
+            self._room -= ids.nbytes
+        if self._room < 0:
+            self._write()
+
+    def _write(self) -> None:
+        self._folder = self._folder or _Folder(self._parent)
+        for number, piece in enumerate(self._pieces[self._written :], self._written):
+            stem = os.path.join(self._folder.path, str(number))
+            np.save(f"{stem}.npy", piece.values)
+            piece.values = f"{stem}.npy"
+            if self._ids:
+                batch = pa.record_batch({"id": self._ids[number]})
+                with pa.ipc.new_file(f"{stem}.arrow", batch.schema) as writer:
+                    writer.write(batch)
+                self._ids[number] = f"{stem}.arrow"
+        self._written = len(self._pieces)
+
+    def discard(self) -> None:
+        if self._folder:
+            self._folder.remove()
+
+    def ids(self) -> pa.ChunkedArray:
+        """Return the ids; those on disk are mapped, and take no memory until they are read."""
+        return pa.chunked_array(_map(ids) if isinstance(ids, str) else ids for ids in self._ids)
+
+    def values(self, columns: Sequence[int], dtype: np.dtype) -> Any:
+        """Return these columns: NumPy if the rows stayed in memory, and Dask if not."""
+        positions = np.array(columns, np.intp)
+        if not self._folder:
+            return _Block(None, self._pieces, positions, dtype)()
+        import dask.array as da
+
+        rows_per_piece = max(piece.n_rows for piece in self._pieces)
+        step = max(1, _BLOCK_BYTES // (rows_per_piece * max(1, len(columns)) * dtype.itemsize))
+        blocks = [
+            _Block(self._folder, self._pieces[start : start + step], positions, dtype)
+            for start in range(0, len(self._pieces), step)
+        ]
+        name = f"read-table-{uuid.uuid4().hex}"
+        graph = {(name, number, 0): (block,) for number, block in enumerate(blocks)}
+        chunks = (tuple(block.n_rows for block in blocks), (len(columns),))
+        return da.Array(graph, name, chunks, dtype=dtype)
+
+
+def _map(path: str) -> pa.Array:
+    with pa.memory_map(path) as mapped:
+        return pa.ipc.open_file(mapped).get_batch(0).column(0)

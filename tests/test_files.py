@@ -1,0 +1,365 @@
+import bz2
+import gc
+import gzip
+import io
+import pickle
+import shutil
+import zipfile
+
+import dask.array as da
+import flowio
+import fsspec
+import numpy as np
+import pandas as pd
+import pytest
+import zarr
+from distributed import Client
+from numpy.testing import assert_array_equal
+
+from isc_dask.io import delimited, files, spill
+from isc_dask.io.files import read_table
+from isc_dask.io.inputs import as_table
+
+NAN = np.nan
+CLEAN = "name,höhe,weight\nZoë,1.5,1234.5\nBob,-0.25,\nEve,0.125,7\n"
+ROWS = CLEAN.partition("\n")[2]
+VALUES = np.array([[1.5, 1234.5], [-0.25, NAN], [0.125, 7]])
+FRAME = pd.read_csv(io.StringIO(CLEAN))
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(content, name="table.csv"):
+        path = tmp_path / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return save
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """Make a file of some kilobytes take the way of one of gigabytes."""
+    monkeypatch.setattr(files, "IN_MEMORY_BYTES", 4000)
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 2000)
+    monkeypatch.setattr(spill, "_BLOCK_BYTES", 8000)
+
+
+def values_of(table, part=0):
+    return np.asarray(table.parts[part].values)
+
+
+def assert_clean(table):
+    assert table.columns == ("höhe", "weight")
+    assert_array_equal(values_of(table), VALUES)
+
+
+SAVED = {
+    "clean": CLEAN,
+    "byte-order mark": "\ufeff" + CLEAN,
+    "windows": CLEAN.replace("\n", "\r\n"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "decimal commas": GERMAN,
+    "quoted decimal commas": '"' + GERMAN.replace(";", '","').replace("\n", '"\n"')[:-1],
+    "thousands points": GERMAN.replace("1234", "1.234"),
+    "thousands spaces": GERMAN.replace("1234", "1\u00a0234"),
+    "thousands commas": CLEAN.replace("1234.5", '"1,234.5"'),
+    "spaces": CLEAN.replace(",", " , "),
+    "blank rows": "\n" + CLEAN.replace("Bob", "\n  \n,,\nBob") + ",,\n\n",
+    "title": "Report\n\n" + CLEAN,
+    "padded title": "Report,,\nRows,3,\n,,\n" + CLEAN.replace("1234.5", "1234.50"),
+    "separator line": "sep=;\r\n" + GERMAN.replace("\n", "\r\n"),
+    "group names": "Who,Body,\n" + CLEAN,
+    "separator after each row": CLEAN.replace("\n", ",\n"),
+    "separator after data rows": "name,höhe,weight\n" + ROWS.replace("\n", ",\n"),
+    "separator after the header": "name,höhe,weight,\n" + ROWS,
+    "row names from R": "höhe,weight\n" + ROWS,
+    "NA": CLEAN.replace(",\n", ",NA\n"),
+    "question mark": CLEAN.replace(",\n", ",?\n"),
+    "minus sign": CLEAN.replace("-", "\u2212"),
+    "decomposed accent": CLEAN.replace("ö", "o\u0308"),
+    "line break in text": CLEAN.replace("Bob", '"Bob,\n""B"""'),
+}
+
+
+@pytest.mark.parametrize("content", SAVED.values(), ids=SAVED)
+def test_a_file_as_people_save_it_gives_the_clean_result(save, content):
+    assert_clean(read_table(save(content)))
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "option"),
+    [
+        (CLEAN.encode("cp1252"), "--encoding", {"encoding": "cp1252"}),
+        (CLEAN.encode("utf-16"), "--encoding", {"encoding": "utf-16"}),
+        (CLEAN.replace("Zoë", ",m,kg\nZoë"), "'m' in data row 1.*--header", {"header": 2}),
+        (CLEAN.replace("Zoë", ",-,-\nZoë"), "--header 2", {"header": 2}),
+        (CLEAN.replace(",\n", ",lost\n"), "'weight'.*'lost' in data row 2", {"missing": "lost"}),
+        ("a,b,c\n1,2,3\nTable 2\n" + CLEAN, "--skip-rows", {"skip_rows": 3}),
+        (CLEAN.replace(",", " "), "no numeric column.*--separator", {"separator": " "}),
+    ],
+)
+def test_an_unclear_file_names_the_option_that_settles_it(save, content, message, option):
+    with pytest.raises(ValueError, match=message):
+        read_table(save(content))
+    assert_clean(read_table(save(content), **option))
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_three_digits_after_a_mark_need_the_decimal_option(save, mark):
+    path = save(f"a;b\n1{mark}250;3\n2{mark}500;4\n")
+    with pytest.raises(ValueError, match="--decimal"):
+        read_table(path)
+    assert values_of(read_table(path, decimal=mark))[0, 0] == 1.25
+    assert values_of(read_table(path, decimal=".,".replace(mark, "")))[0, 0] == 1250
+
+
+@pytest.mark.parametrize("content", [ROWS, GERMAN.partition("\n")[2]])
+def test_a_file_without_header_keeps_its_first_row(save, content):
+    table = read_table(save(content))
+    assert (table.columns, table.named) == (("x1", "x2"), False)
+    assert_array_equal(values_of(table), VALUES)
+
+
+def test_decimal_commas_are_not_taken_for_separators(save):
+    assert values_of(read_table(save("3,5;2,5\n3,5;4,5\n"))).tolist() == [[3.5, 2.5], [3.5, 4.5]]
+    with pytest.raises(ValueError, match="--separator"):
+        read_table(save("a\n1,5\n2,5\n"))
+
+
+def test_names_that_are_numbers(save):
+    path = save("site,2020,2021\np,3.5,1.5\nq,0.5,2.5\n")
+    with pytest.raises(ValueError, match="--header 1"):
+        read_table(path)
+    assert read_table(path, header=1).columns == ("2020", "2021")
+    assert len(values_of(read_table(path, header=0))) == 3
+    assert_array_equal(values_of(read_table(save(pd.DataFrame(VALUES).to_csv()))), VALUES)
+
+
+def test_reasons_for_skipped_columns(save):
+    content = (
+        "UserID,source,day,price,none,flag,label,drop\n"
+        "007,5537738593028843009,2020-01-31,$5,,TRUE,1,1\n"
+        "008,5537738593028843011,2020-02-01,$6,NA,false,2,1\n"
+    )
+    table = read_table(save(content), exclude="drop")
+    assert table.columns == ("flag", "label")
+    assert values_of(table).tolist() == [[1, 1], [0, 2]]
+    assert table.skipped == {
+        "UserID": "id",
+        "source": "id",
+        "day": "dates or times",
+        "price": "text, such as '$5'",
+        "none": "empty",
+        "drop": "excluded",
+    }
+    assert (table.id_column, table.parts[0].ids.to_pylist()) == ("UserID", ["007", "008"])
+    chosen = read_table(save(content), columns=["none", "UserID"], id="source")
+    assert_array_equal(values_of(chosen), [[NAN, 7], [NAN, 8]])
+    assert chosen.parts[0].ids[0].as_py() == "5537738593028843009"
+
+
+def test_a_placeholder_is_pointed_out_and_can_be_removed(save):
+    path = save("a,b\n" + "".join(f"{i / 4},{i - 9}\n" for i in range(20)) + "-200.0,3\n" * 3)
+    (note,) = read_table(path).notes
+    assert "-200 looks like a placeholder in 'a'." in note
+    table = read_table(path, missing=-200)
+    assert (np.isnan(values_of(table)).sum(), table.notes) == (3, ())
+
+
+def test_several_files_are_sites_matched_by_name(save, tmp_path):
+    save("a,b\n1,2\n", "site2.csv")
+    save(gzip.compress(b"c;a;b\n3;4;\n"), "site10.csv.gz")
+    table = read_table(tmp_path / "site*")
+    assert [part.site for part in table.parts] == ["site2", "site10"]
+    assert_array_equal([values_of(table, 0), values_of(table, 1)], [[[1, 2, NAN]], [[4, NAN, 3]]])
+    assert read_table(tmp_path / "site*", columns=["c", "a"]).columns == ("c", "a")
+    same_name = read_table([save(CLEAN, "north/t.csv"), save(CLEAN, "south [1]/t.csv")])
+    assert [part.site for part in same_name.parts] == ["north/t", "south [1]/t"]
+
+
+def test_the_columns_of_a_model_are_read_by_name_or_by_count(save):
+    swapped = read_table(save(CLEAN + "Al,1,2\n"), columns=["weight", "höhe"])
+    assert_array_equal(values_of(swapped)[:3], VALUES[:, ::-1])
+    for content, columns, named in [(ROWS, ["p", "q"], True), (CLEAN, ["x0", "x1"], False)]:
+        table = as_table(read_table(save(content), columns=columns), columns=columns, named=named)
+        assert_array_equal(values_of(table), VALUES)
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("", {}, "no rows"),
+        ("a,b\n", {}, "no rows"),
+        ("a,b\np,q\n", {}, "no numeric column"),
+        ("a,a\n1,2\n", {}, "Duplicate column names: 'a'"),
+        (CLEAN + "Al,1\n", {}, "Row 5 has 2 field"),
+        (CLEAN + "Total,1.375,1241.5\n", {}, "totals"),
+        (CLEAN.replace("-0.25", "(0.25)"), {}, "'höhe'.*data row 2"),
+        ('a,b\n1,p\n2,"q\n3,r\n', {}, "quote.*never closed"),
+        (CLEAN, {"columns": ["höhe", "age"]}, "Missing columns: 'age'.*'weight'"),
+        (CLEAN, {"columns": ["name"]}, "'name'.*'Zoë'"),
+        (CLEAN, {"exclude": ["lable"]}, "Cannot exclude 'lable'"),
+        (CLEAN, {"id": "key"}, "no id column 'key'"),
+        (CLEAN, {"encoding": "nope"}, "Unknown encoding"),
+        (CLEAN, {"separator": "::"}, "one ASCII character"),
+        pytest.param("1," * 20_000 + "1\n", {}, "limit is 20,000", id="wide"),
+        pytest.param("1" * 2_000_001, {}, "limit of 2,000,000", id="long"),
+    ],
+)
+def test_bad_files_get_one_clear_line(save, content, options, message):
+    with pytest.raises(ValueError, match=message) as raised:
+        read_table(save(content), **options)
+    assert "\n" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    "suffix", ["csv.gz", "parquet", "xlsx", "fcs", "npy", "npz", "arff", "zip"]
+)
+@pytest.mark.parametrize("content", [b"", gzip.compress(CLEAN.encode(), mtime=0)[:30]])
+def test_a_damaged_file_is_named(save, suffix, content):
+    with pytest.raises((ValueError, OSError), match="broken"):
+        read_table(save(content, f"broken.{suffix}"))
+
+
+def test_an_absent_file_is_named(tmp_path):
+    for name in ("absent.csv", "absent*.csv", "absent.zarr"):
+        with pytest.raises(FileNotFoundError, match="absent"):
+            read_table(tmp_path / name)
+
+
+def test_compressed_files_and_urls(save, tmp_path):
+    assert_clean(read_table(save(bz2.compress(CLEAN.encode()), "table.CSV.BZ2")))
+    with zipfile.ZipFile(tmp_path / "table.zip", "w") as archive:
+        archive.writestr("table.csv", CLEAN)
+    assert_clean(read_table(tmp_path / "table.zip"))
+    assert_clean(read_table(f"zip://table.csv::{tmp_path / 'table.zip'}"))
+    with fsspec.open("memory://isc-dask-test/table.csv", "wb") as file:
+        file.write(CLEAN.encode())
+    assert_clean(read_table("memory://isc-dask-test/*.csv"))
+
+
+def test_parquet_files_and_folders(tmp_path):
+    frame = FRAME.assign(star_id=2**62 + 1, day=pd.Timestamp(0))
+    frame.to_parquet(tmp_path / "table.parquet")
+    (tmp_path / "parts").mkdir()
+    for row, number in enumerate((1, 2, 10)):
+        frame[row : row + 1].to_parquet(tmp_path / f"parts/part.{number}.parquet", index=False)
+    for name in ("table.parquet", "parts"):
+        table = read_table(tmp_path / name)
+        assert_clean(table)
+        assert table.parts[0].ids.to_pylist() == [2**62 + 1] * 3
+
+
+def test_numpy_and_zarr(tmp_path):
+    stored = np.column_stack([np.nan_to_num(VALUES, nan=-9), [1, 2, 3]])
+    np.save(tmp_path / "table.npy", stored)
+    np.savez(tmp_path / "table.npz", stored)
+    for name in ("table.npy", "table.npz"):
+        assert_array_equal(values_of(read_table(tmp_path / name, exclude="x2", missing=-9)), VALUES)
+    names = {"columns": ["höhe", "weight", "label"]}
+    zarr.create_array(tmp_path / "store", data=stored, chunks=(2, 1), attributes=names)
+    table = read_table(tmp_path / "store", exclude="label", missing=-9)
+    assert isinstance(table.parts[0].values, da.Array)
+    assert_clean(table)
+
+
+def test_arff(save):
+    content = (
+        "% A comment\n@RELATION people\n@attribute name string\n@attribute 'höhe' REAL\n"
+        "@attribute weight numeric % kg\n@attribute class {1, 2}\n\n@data\n"
+        "'Zo\\'ë, 5%',1.5,1234.5,1\n% a,1,2,1\n\"Bob\", -0.25, ?, 2\nEve,0.125,7,1 % last\n"
+    )
+    table = read_table(save(content, "table.arff"))
+    assert_clean(table)
+    assert table.skipped == {"name": "text", "class": "categories"}
+    with pytest.raises(ValueError, match="sparse"):
+        read_table(save(content + "{1 2.5}\n", "table.arff"))
+
+
+def workbook(sheets):
+    """Write an OpenDocument spreadsheet, the simplest format that the Excel reader takes."""
+
+    def cell(value):
+        kind = "string" if isinstance(value, str) else "float"
+        attribute = "string-value" if kind == "string" else "value"
+        return f'<table:table-cell office:value-type="{kind}" office:{attribute}="{value}"/>'
+
+    tables = "".join(
+        f'<table:table table:name="{name}">'
+        + "".join(f"<table:table-row>{''.join(map(cell, row))}</table:table-row>" for row in rows)
+        + "</table:table>"
+        for name, rows in sheets.items()
+    )
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr("content.xml", f"<office:spreadsheet>{tables}</office:spreadsheet>")
+    return content.getvalue()
+
+
+def test_workbooks(save):
+    rows = [["Report"], list(FRAME.columns), *FRAME.astype(object).fillna("NA").to_numpy().tolist()]
+    assert_clean(read_table(save(workbook({"Data": rows}), "book.ods")))
+    path = save(workbook({"Notes": [["Hello"]], "Data": rows}), "book.ods")
+    with pytest.raises(ValueError, match="--sheet: 'Notes', 'Data'"):
+        read_table(path)
+    assert_clean(read_table(path, sheet="Data"))
+
+
+def test_fcs(tmp_path):
+    with open(tmp_path / "cells.fcs", "wb") as file:
+        flowio.create_fcs(file, VALUES.ravel().tolist(), ["höhe", "weight"])
+    assert_clean(read_table(tmp_path / "cells.fcs"))
+
+
+def long_table():
+    rows = np.arange(1000)
+    late = np.where(rows > 900, rows / 8, NAN)
+    return pd.DataFrame({"id": rows + 2**62, "a": rows / 4, "late": late, "name": "p"})
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_a_large_file_is_parsed_once_and_its_folder_removed(save, tmp_path):
+    frame, folder = long_table(), tmp_path / "spill"
+    folder.mkdir()
+    path = save(frame.to_csv(index=False))
+    table = read_table(path, spill_dir=folder)
+    path.unlink()
+    assert table.parts[0].ids.to_pylist() == frame["id"].astype(str).tolist()
+    derived = table.parts[0].values + 0
+    del table
+    pickle.loads(pickle.dumps(derived))
+    gc.collect()
+    assert derived.shape == (1000, 2)
+    assert derived.numblocks[0] > 1
+    assert_array_equal(derived.compute(), frame[["a", "late"]])
+    with Client(
+        processes=False, protocol="tcp://", host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ):
+        assert_array_equal(derived.compute(), frame[["a", "late"]])
+    del derived
+    gc.collect()
+    assert not list(folder.iterdir())
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_a_bad_cell_in_the_last_block_is_refused(save, tmp_path):
+    path = save(long_table().to_csv(index=False) + "1,oops,2,p\n")
+    with pytest.raises(ValueError, match=r"'a' has 1 cell.*'oops' in data row 1,001"):
+        read_table(path, spill_dir=tmp_path)
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_a_worker_that_cannot_see_the_folder_says_so(save, tmp_path):
+    table = read_table(save(long_table().to_csv(index=False)), spill_dir=tmp_path)
+    shutil.rmtree(next(tmp_path.glob("isc-dask-*")))
+    with pytest.raises(OSError, match="--spill-dir"):
+        values_of(table)
