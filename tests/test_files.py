@@ -73,6 +73,7 @@ SAVED = {
     "blank rows": "\n" + CLEAN.replace("Bob", "\n  \n,,\nBob") + ",,\n\n",
     "title": "Report\n\n" + CLEAN,
     "padded title": "Report,,\nRows,3,\n,,\n" + CLEAN.replace("1234.5", "1234.50"),
+    "comments": "# made by us, today, here\n# version 2\n" + CLEAN,
     "separator line": "sep=;\r\n" + GERMAN.replace("\n", "\r\n"),
     "group names": "Who,Body,\n" + CLEAN,
     "separator after each row": CLEAN.replace("\n", ",\n"),
@@ -128,6 +129,8 @@ def test_a_file_without_header_keeps_its_first_row(save, content):
 
 def test_decimal_commas_are_not_taken_for_separators(save):
     assert values_of(read_table(save("3,5;2,5\n3,5;4,5\n"))).tolist() == [[3.5, 2.5], [3.5, 4.5]]
+    for top in ("Report\na;b;c\n", '"a";"b";"c"\n', ""):
+        assert values_of(read_table(save(top + '3,5;"p";2,5\n' * 3))).tolist() == [[3.5, 2.5]] * 3
     with pytest.raises(ValueError, match="--separator"):
         read_table(save("a\n1,5\n2,5\n"))
 
@@ -199,6 +202,7 @@ def test_the_columns_of_a_model_are_read_by_name_or_by_count(save):
         ("a,b\np,q\n", {}, "no numeric column"),
         ("a,a\n1,2\n", {}, "Duplicate column names: 'a'"),
         (CLEAN + "Al,1\n", {}, "Row 5 has 2 field"),
+        ('a, b\n1, "p, q"\n2, "r, s"\n', {}, "space before a quoted field"),
         (CLEAN + "Total,1.375,1241.5\n", {}, "totals"),
         (CLEAN.replace("-0.25", "(0.25)"), {}, "'höhe'.*data row 2"),
         ('a,b\n1,p\n2,"q\n3,r\n', {}, "quote.*never closed"),
@@ -306,8 +310,8 @@ def workbook(sheets):
 
 def test_workbooks(save):
     rows = [["Report"], list(FRAME.columns), *FRAME.astype(object).fillna("NA").to_numpy().tolist()]
-    assert_clean(read_table(save(workbook({"Data": rows}), "book.ods")))
-    path = save(workbook({"Notes": [["Hello"]], "Data": rows}), "book.ods")
+    assert_clean(read_table(save(workbook({"Notes": [["Hello"]], "Data": rows}), "book.ods")))
+    path = save(workbook({"Notes": [["Year", 2020]], "Data": rows}), "book.ods")
     with pytest.raises(ValueError, match="--sheet: 'Notes', 'Data'"):
         read_table(path)
     assert_clean(read_table(path, sheet="Data"))

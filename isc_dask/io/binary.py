@@ -13,6 +13,7 @@ import pyarrow.parquet
 from fsspec.core import OpenFile
 from fsspec.implementations.local import LocalFileSystem
 
+from isc_dask.io.cells import classify
 from isc_dask.io.columns import listing
 from isc_dask.io.header import HEAD_ROWS, find_header
 from isc_dask.io.inputs import as_table
@@ -64,13 +65,16 @@ def read_excel(file: OpenFile, options: Options) -> Source:
     calamine = _extra("python_calamine", "excel")
     try:
         book = calamine.CalamineWorkbook.from_filelike(_contents(file))
-        sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+        sheets = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
+        }
     except calamine.CalamineError as error:
         raise ValueError(f"This is not a readable workbook: {error}.") from error
     filled = [name for name, sheet in sheets.items() if sheet.start is not None]
     if not filled:
         raise ValueError("The table has no rows.")
-    chosen = filled[0] if options.sheet is None and len(filled) == 1 else options.sheet
+    tables = [name for name in filled if _has_numbers(sheets[name])] or filled
+    chosen = tables[0] if options.sheet is None and len(tables) == 1 else options.sheet
     if chosen not in filled:
         raise ValueError(f"Choose a sheet with --sheet: {listing(filled)}.")
     decimal = options.decimal or "."
@@ -79,6 +83,11 @@ def read_excel(file: OpenFile, options: Options) -> Source:
     header = find_header(rows[:HEAD_ROWS], options)
     batches = batches_of(rows[header.n_rows :], len(header.names))
     return Source(header.names, batches, notes=header.notes, decimal=decimal, has_blank_rows=True)
+
+
+def _has_numbers(sheet: Any) -> bool:
+    cells = [str(cell) for row in sheet.to_python(nrows=HEAD_ROWS) for cell in row]
+    return bool(classify(pa.array(cells, pa.string()), ())[0].any())
 
 
 def _as_text(cell: Any, decimal: str) -> str:

@@ -1,6 +1,7 @@
 """Read CSV and TSV: DuckDB works out the separator, and Arrow splits the rows."""
 
 import csv
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -18,6 +19,8 @@ from isc_dask.io.source import Options, Source, text_lines
 _BLOCK_BYTES = 2 * 2**20  # holds the longest line allowed
 _HEAD_CHARACTERS = 2**20
 _LEAST_HEAD_LINES = 10
+_QUOTED = re.compile(r'"[^"]*"')
+_DECIMAL_COMMA = re.compile(r"(?<![\d,])\d+,\d+(?![\d,])")
 
 
 def read_delimited(file: OpenFile, options: Options) -> Source:
@@ -29,6 +32,8 @@ def read_delimited(file: OpenFile, options: Options) -> Source:
         rows = [(row, reader.line_num) for row in reader]
     except csv.Error as error:
         raise ValueError(f"Line {skipped + reader.line_num} cannot be read: {error}.") from error
+    if separator != " ":
+        _refuse_late_quotes(rows, lines, separator, skipped)
     header = find_header([row for row, _ in rows], options)
     if header.n_rows >= len(rows):
         raise ValueError("The table has no rows.")
@@ -40,6 +45,19 @@ def read_delimited(file: OpenFile, options: Options) -> Source:
         point_may_group=separator == ";",
         has_blank_rows=True,
     )
+
+
+def _refuse_late_quotes(
+    rows: Sequence[tuple[list[str], int]], lines: Sequence[str], separator: str, skipped: int
+) -> None:
+    """Arrow splits `1, "a, b"` into three fields, which would shift the columns."""
+    meant = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    for (row, number), meant_row in zip(rows, meant, strict=False):
+        if len(row) != len(meant_row):
+            raise ValueError(
+                f"Line {skipped + number} has a space before a quoted field that holds "
+                f"{separator!r}. Remove the spaces after separators."
+            )
 
 
 def _head(file: OpenFile, options: Options) -> list[str]:
@@ -60,11 +78,11 @@ def _separator(lines: Sequence[str]) -> str:
         raise ValueError("The table has no rows.")
     check_width(1 + max(map(lines[-1].count, ",;\t|")))  # DuckDB is slow to refuse these
     # DuckDB takes the mark that gives most columns, which in 1,5;2,5 is the decimal comma.
-    for mark in ";\t":
-        if all(mark in line and '"' not in line for line in lines) and (
-            len({line.count(mark) for line in lines}) == 1
-        ):
-            return mark
+    data = [_QUOTED.sub("", line) for line in lines[len(lines) // 2 :]]
+    if not any("," in _DECIMAL_COMMA.sub("", line) for line in data):
+        for mark in ";\t":
+            if mark in data[0] and len({line.count(mark) for line in data}) == 1:
+                return mark
     with tempfile.TemporaryDirectory() as folder, duckdb.connect() as connection:
         sample = Path(folder, "head.csv")
         sample.write_text("".join(lines), encoding="utf-8", newline="\n")

@@ -77,6 +77,7 @@ def _row_of_names(
         if words[i].sum() >= max(half, numbers[i].sum() + 1)
         and (len(rows[i]) > 1 or len(rows[-1]) == 1)
     ]
+    candidates = [i for i in candidates if not rows[i][0].startswith("# ")] or candidates
     return max(candidates, key=lambda i: len({c.strip() for c in rows[i]} - {""}), default=None)
 
 
