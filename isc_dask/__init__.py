@@ -6,6 +6,8 @@ from typing import Any
 # Names load on first use, so that `isc-dask --help` does not wait for Dask and numba.
 _HOMES = {
     "ISC": "isc_dask.estimator",
+    "Stepper": "isc_dask.stepping",
+    "explore": "isc_dask.views.explorer",
     "SubspaceCluster": "isc_dask.model.cluster",
     "preference_vectors": "isc_dask.rank",
     "rank_dimensions": "isc_dask.rank",

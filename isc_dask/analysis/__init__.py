@@ -1,0 +1,1 @@
+"""Questions to a fitted model: trees of clusters and neighbours."""

@@ -1,0 +1,18 @@
+"""The one place that holds numba's options."""
+
+from collections.abc import Callable
+from typing import Any
+
+from numba import njit
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile on first use, without the GIL, and cache on disk where that is possible.
+
+    A cached kernel does not notice edits to a callee in another file, so kernels that call
+    each other share a file.
+    """
+    try:
+        return njit(function, nogil=True, cache=True, error_model="numpy")
+    except RuntimeError:  # neither the package's folder nor the user's cache is writable
+        return njit(function, nogil=True, error_model="numpy")

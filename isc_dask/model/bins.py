@@ -1,0 +1,58 @@
+"""The fine bins that all sites share."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Bins:
+    """Bin `b` of column `j` holds the values from `edges[j, b]` up to, not at, `edges[j, b + 1]`.
+
+    Bins 0 and `n_bins[j] - 1` are open-ended and, like the padding after them, have no width.
+    `means` is the typical value in each bin. `single` marks bins in which one value was seen, and
+    `spikes` those where it is heaped. Histograms have one more slot than there are bins, for missing values.
+    """
+
+    edges: np.ndarray
+    means: np.ndarray
+    single: np.ndarray
+    spikes: np.ndarray
+    n_bins: np.ndarray
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.edges)
+
+    @property
+    def missing(self) -> int:
+        """The code of a missing value."""
+        return int(self.means.shape[1])
+
+    @cached_property
+    def widths(self) -> np.ndarray:
+        return np.diff(self.edges, axis=1)
+
+    def code(self, column: int, value: float) -> int:
+        return int(self.edges[column, 1 : self.n_bins[column]].searchsorted(value, "right"))
+
+    def level_spikes(self, histograms: np.ndarray) -> np.ndarray:
+        """Counts fit for judging density: spikes at their neighbours' level, open bins empty."""
+        counts = np.multiply(histograms[..., :-1], self.widths > 0, dtype=np.float32)
+        columns, codes = np.nonzero(self.spikes)
+        if len(codes):
+            counts[..., columns, codes] = 0
+            beside = self.widths[columns, codes - 1] + self.widths[columns, codes + 1]
+            rows = counts[..., columns, codes - 1] + counts[..., columns, codes + 1]
+            share = np.minimum(self.widths[columns, codes] / np.maximum(beside, 1e-300), 1)
+            counts[..., columns, codes] = rows * share
+        return counts
+
+    def quantiles(self, histograms: np.ndarray, shares: list[float]) -> np.ndarray:
+        """Codes of the bins that hold these quantiles, with shape (..., len(shares))."""
+        running = histograms[..., :-1].cumsum(axis=-1)
+        total = running[..., -1:]
+        return np.stack([(running < np.maximum(s * total, 1e-9)).sum(-1) for s in shares], -1).clip(
+            max=self.missing - 1
+        )

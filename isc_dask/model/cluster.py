@@ -1,0 +1,74 @@
+"""A cluster as users see it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from isc_dask.model.text import format_bounds, format_table
+
+SHOWN_CLUSTERS, SHOWN_COLUMNS = 40, 5
+
+
+@dataclass(frozen=True)
+class SubspaceCluster:
+    """A set of rows, and the columns in which they are dense.
+
+    Attributes
+    ----------
+    id : int
+        The cluster's label after `fit`. It stays the same through `partial_fit`.
+    dimensions : tuple of int
+        Sorted column indices.
+    columns : tuple of str
+        Their names.
+    bounds : dict
+        For each column, most telling first, the range that holds 99% of the members.
+    size : int
+        All members, those of nested clusters included.
+    n_labelled : int
+        The rows that carry this cluster's label.
+    parents : tuple of int
+        Ids of the smallest clusters that contain this one.
+    strength : float
+        From 0 to 1: how far the density falls between the cluster and what is next to it.
+    rule_precision, rule_recall : float
+        Of the sampled rows within `bounds`, the share that are members; and of the sampled
+        members, the share within `bounds`.
+    """
+
+    id: int
+    dimensions: tuple[int, ...]
+    columns: tuple[str, ...]
+    bounds: dict[str, tuple[float, float]]
+    size: int
+    n_labelled: int
+    parents: tuple[int, ...]
+    strength: float
+    rule_precision: float
+    rule_recall: float
+
+    @property
+    def level(self) -> int:
+        return len(self.dimensions)
+
+    def __repr__(self) -> str:
+        return f"{self.size:,} rows: {format_bounds(self.bounds, 2 * SHOWN_COLUMNS)}"
+
+
+def format_clusters(clusters: Sequence[SubspaceCluster]) -> str:
+    labels = {cluster.id: label for label, cluster in enumerate(clusters)}
+    header = ["label", "rows", "strength", "inside", "columns and ranges"]
+    rows = [
+        [
+            str(label),
+            f"{cluster.size:,}",
+            f"{cluster.strength:.2f}",
+            ",".join(str(labels[parent]) for parent in cluster.parents),
+            format_bounds(cluster.bounds, SHOWN_COLUMNS),
+        ]
+        for label, cluster in enumerate(clusters[:SHOWN_CLUSTERS])
+    ]
+    if not any(row[3] for row in rows):
+        for row in (header, *rows):
+            del row[3]
+    hidden = len(clusters) - SHOWN_CLUSTERS
+    return format_table(header, rows) + (f"\nand {hidden} more clusters" if hidden > 0 else "")

@@ -1,0 +1,66 @@
+"""The search, level by level."""
+
+from dataclasses import dataclass
+
+from isc_dask.model.text import format_bounds, format_table
+
+SHOWN_REGIONS = 20
+
+
+@dataclass(frozen=True)
+class Preference:
+    """A column's place in RANK.
+
+    `significance` is the z of its clearest bump or valley. `n_preferring` rows have at least
+    `min_samples` rows within `eps` in this column.
+    """
+
+    dimension: int
+    column: str
+    significance: float
+    eps: float
+    min_samples: float
+    n_preferring: int
+
+
+@dataclass(frozen=True)
+class DenseRegion:
+    """Rows that are dense in as many columns as their level, in the order that these were added.
+
+    `eps` and `min_samples` are DBSCAN's for the last column. `quality` is the share of the rows
+    that stand above the plateau beside that column's window. `jitter` is the share of them that
+    come or go when the window is a quarter wider or narrower.
+    """
+
+    dimensions: tuple[int, ...]
+    bounds: dict[str, tuple[float, float]]
+    size: int
+    eps: float
+    min_samples: float
+    quality: float
+    jitter: float
+
+
+@dataclass(frozen=True)
+class Level:
+    """The dense regions with this many columns. They overlap, so their sizes may add to more than
+    the table's rows. `eps` and `min_samples` are by the column that this level added, and
+    `quality` and `jitter` are means weighted by size.
+    """
+
+    level: int
+    clusters: tuple[DenseRegion, ...]
+    dimensions: tuple[int, ...]
+    eps: dict[str, float]
+    min_samples: dict[str, float]
+    quality: float
+    jitter: float
+
+    def __repr__(self) -> str:
+        rows = [
+            [f"{c.size:,}", f"{c.eps:.3g}", f"{c.min_samples:.0f}", format_bounds(c.bounds, 5)]
+            for c in self.clusters[:SHOWN_REGIONS]
+        ]
+        title = f"Level {self.level}: {len(self.clusters)} dense regions"
+        title += f", quality {self.quality:.2f}, jitter {self.jitter:.2f}"
+        return f"{title}\n{format_table(['rows', 'eps', 'min_samples', 'ranges'], rows)}"

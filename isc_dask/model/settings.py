@@ -1,0 +1,49 @@
+"""A user's parameters, resolved to one value per level and column."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    """The arrays are (levels, columns), and their last row holds for all deeper levels.
+
+    NaN in `eps` or `min_samples` means automatic.
+    """
+
+    eps: np.ndarray
+    min_samples: np.ndarray
+    included: np.ndarray
+    excluded: np.ndarray
+    min_cluster_size: int
+    max_dimensions: int
+    target_quality: float | None
+
+    def row(self, level: int) -> int:
+        return min(level, len(self.eps)) - 1
+
+    def given(self, level: int) -> np.ndarray:
+        """Which columns have a user's ε at this level."""
+        return ~np.isnan(self.eps[self.row(level)])
+
+    def automatic(self, level: int) -> np.ndarray:
+        """Which columns the search may window for itself at this level."""
+        return ~self.given(level) & ~self.excluded[self.row(level)]
+
+    def least_rows(self, level: int) -> np.ndarray:
+        """A user's μ by column, or zero."""
+        return np.nan_to_num(self.min_samples[self.row(level)])
+
+    def steered_after(self, level: int) -> bool:
+        """Whether any deeper level has choices of its own, so that it must not be skipped."""
+        rest = slice(self.row(level), None)
+        changes = any(
+            not np.array_equal(table[rest][:-1], table[rest][1:], equal_nan=True)
+            for table in (self.eps, self.min_samples, self.excluded)
+        )
+        return changes or bool(self.included[rest].any())
+
+    def finest_eps(self) -> dict[int, float]:
+        finest = np.fmin.reduce(self.eps, axis=0)
+        return {int(column): float(finest[column]) for column in np.flatnonzero(finest > 0)}

@@ -1,0 +1,109 @@
+"""Check the estimator's parameters, and resolve them by level and column."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from isc_dask.model.settings import Settings
+
+STRATEGIES = ("merge", "exact")
+FEWEST_ROWS = 5  # no test reaches significance on fewer
+
+
+def _is_number(value: Any, kind: type = Real) -> bool:
+    return isinstance(value, kind) and not isinstance(value, bool)
+
+
+def _is_auto(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and value == "auto")
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple | np.ndarray)
+
+
+def _column_index(parameter: str, column: Any, names: Sequence[str]) -> int:
+    if isinstance(column, str) and column in names:
+        return names.index(column)
+    if _is_number(column, Integral) and 0 <= column < len(names):
+        return int(column)
+    raise ValueError(f"{parameter} names the column {column!r}, which the table does not have.")
+
+
+def _by_column(parameter: str, value: Any, names: Sequence[str]) -> np.ndarray:
+    """One level's value in each column, NaN for automatic."""
+    row = np.full(len(names), np.nan)
+    whole = parameter == "min_samples"
+    for column, number in value.items() if isinstance(value, Mapping) else [(None, value)]:
+        if _is_auto(number):
+            continue
+        if not (_is_number(number) and 0 < number < np.inf) or (whole and number % 1):
+            raise ValueError(
+                f"{parameter} must be 'auto', a positive {'whole ' * whole}number, a dict of those "
+                f"by column, or a list with one of those per level; got {number!r}."
+            )
+        row[slice(None) if column is None else _column_index(parameter, column, names)] = number
+    return row
+
+
+def _thresholds(parameter: str, value: Any, names: Sequence[str], n_levels: int) -> np.ndarray:
+    """A list is automatic past its end; anything else holds at every level."""
+    levels = (
+        [*value, *["auto"] * (n_levels - len(value))] if _is_list(value) else [value] * n_levels
+    )
+    return np.array([_by_column(parameter, level, names) for level in levels])
+
+
+def _choices(parameter: str, value: Any, names: Sequence[str], n_levels: int) -> np.ndarray:
+    chosen = np.zeros((n_levels, len(names)), bool)
+    for level, columns in value.items():
+        listed = columns if _is_list(columns) else [columns]
+        at = [_column_index(parameter, column, names) for column in listed]
+        chosen[slice(level - 1, None if parameter == "exclude" else level), at] = True
+    return chosen
+
+
+def _levels_of(parameter: str, value: Any) -> Mapping[int, Any]:
+    if value is None:
+        return {}
+    if isinstance(value, Mapping) and all(
+        _is_number(level, Integral) and level > 0 for level in value
+    ):
+        return value
+    raise ValueError(
+        f"{parameter} must be a dict from a level (1, 2, ...) to its columns; got {value!r}."
+    )
+
+
+def _count(parameter: str, value: Any, default: int) -> int:
+    if _is_auto(value):
+        return default
+    if not _is_number(value, Integral) or value < 1:
+        raise ValueError(f"{parameter} must be a positive whole number; got {value!r}.")
+    return int(value)
+
+
+def resolve(parameters: Mapping[str, Any], names: Sequence[str]) -> Settings:
+    if not isinstance(parameters["strategy"], str) or parameters["strategy"] not in STRATEGIES:
+        raise ValueError(f"strategy must be 'merge' or 'exact'; got {parameters['strategy']!r}.")
+    if not isinstance(parameters["align_sites"], bool | np.bool_):
+        raise ValueError(f"align_sites must be True or False; got {parameters['align_sites']!r}.")
+    target = parameters["target_quality"]
+    if not _is_auto(target) and not (_is_number(target) and 0 <= target <= 1):
+        raise ValueError(f"target_quality must be between 0 and 1; got {target!r}.")
+
+    eps, min_samples = parameters["eps"], parameters["min_samples"]
+    include, exclude = (_levels_of(name, parameters[name]) for name in ("include", "exclude"))
+    lengths = [len(value) for value in (eps, min_samples) if _is_list(value)]
+    n_levels = max([0, *lengths, *include, *exclude]) + 1
+    return Settings(
+        eps=_thresholds("eps", eps, names, n_levels),
+        min_samples=_thresholds("min_samples", min_samples, names, n_levels),
+        included=_choices("include", include, names, n_levels),
+        excluded=_choices("exclude", exclude, names, n_levels),
+        min_cluster_size=_count("min_cluster_size", parameters["min_cluster_size"], FEWEST_ROWS),
+        max_dimensions=_count("max_dimensions", parameters["max_dimensions"], len(names)),
+        target_quality=None if _is_auto(target) else float(target),
+    )

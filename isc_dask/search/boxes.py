@@ -1,0 +1,77 @@
+"""Questions that sites answer about boxes: windows in several columns at once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from isc_dask.kernels import count
+from isc_dask.search.sample import Sample
+
+
+def _misfits(columns: np.ndarray, box: np.ndarray, missing: int) -> np.ndarray:
+    misfits = np.empty(columns.shape[1], np.int16)
+    count.find_misfits(columns, box, missing, misfits)
+    return misfits
+
+
+def inside(sample: Sample, box: np.ndarray) -> np.ndarray:
+    return _misfits(sample.columns, box, sample.missing) == -1
+
+
+@dataclass(frozen=True)
+class Claimed:
+    """A sample, and which of its cells no cluster explains yet: (columns, rows)."""
+
+    sample: Sample
+    free: np.ndarray
+
+
+def claim(sample: Sample, boxes: Sequence[np.ndarray]) -> Claimed:
+    free = np.ones(sample.columns.shape, bool)
+    for box in boxes:
+        free[box[:, 0]] &= ~inside(sample, box)
+    return Claimed(sample, free)
+
+
+def count_free(shard: Claimed) -> tuple[np.ndarray, int]:
+    """Histograms of the unexplained cells, and the number of wholly unexplained rows."""
+    histograms = np.zeros((len(shard.free), shard.sample.missing + 1), np.int32)
+    count.count_free(shard.sample.columns, shard.free, histograms)
+    return histograms, int(shard.free.all(axis=0).sum())
+
+
+def count_boxes(shard: Claimed, boxes: Sequence[np.ndarray]) -> np.ndarray:
+    """Histograms (boxes, columns, codes) of the rows in each box that are free in its first column.
+
+    A box's own columns are each counted with their own window lifted, which shows what lies
+    around the window.
+    """
+    sample = shard.sample
+    histograms = np.zeros((len(boxes), len(shard.free), sample.missing + 1), np.int32)
+    for box, own in zip(boxes, histograms, strict=True):
+        misfits = _misfits(sample.columns, box, sample.missing)
+        count.count_box(sample.codes, misfits, shard.free[box[0, 0]], own)
+    return histograms
+
+
+def count_shared(sample: Sample, boxes: Sequence[np.ndarray]) -> np.ndarray:
+    """How many rows each pair of boxes has in common."""
+    members = np.packbits([inside(sample, box) for box in boxes], axis=1)
+    return np.array([np.bitwise_count(members & row).sum(axis=1, dtype=int) for row in members])
+
+
+def count_chains(sample: Sample, boxes: Sequence[np.ndarray]) -> np.ndarray:
+    """For each window of each box, its column's histogram among rows in the windows before it."""
+    histograms = []
+    for box in boxes:
+        rows = np.arange(len(sample.codes))
+        for level, (column, low, high) in enumerate(box):
+            codes = sample.columns[column, rows] if level else sample.columns[column]
+            histograms.append(np.bincount(codes, minlength=sample.missing + 1))
+            rows = rows[(codes >= low) & (codes <= high)]
+    return np.array(histograms, np.int32)
+
+
+def count_inside(sample: Sample, boxes: Sequence[np.ndarray]) -> np.ndarray:
+    return np.array([np.count_nonzero(inside(sample, box)) for box in boxes], np.int64)

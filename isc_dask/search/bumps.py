@@ -1,0 +1,122 @@
+"""Find the clusters that stand as bumps above a background, pass by pass."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from isc_dask.model.region import Region
+from isc_dask.search import boxes, density
+from isc_dask.search.density import N_WINDOWS, Marginals
+from isc_dask.search.descend import PROPOSAL_Z, descend, distinct, steered_windows
+from isc_dask.search.nesting import prune
+from isc_dask.search.rows import Rows
+from isc_dask.search.scope import Scope
+
+SEEDS_PER_PASS = 16
+SEEDS_PER_COLUMN = 4
+MAX_PASSES = 40
+LEAST_QUALITY = 0.25  # a box is 7 deviations wide, so a bell with less is outvoted even at its peak
+
+
+def find_seeds(counts: np.ndarray, marginals: Marginals, least_z: float) -> list[Region]:
+    """One-column regions around the bumps in these histograms, most significant first."""
+    bumps = density.find_bumps(counts[None], marginals.bins, least_z, SEEDS_PER_COLUMN)[0]
+    columns, picks = np.nonzero(bumps[..., 0])
+    seeds = []
+    for at in np.argsort(-bumps[columns, picks, 0], kind="stable")[: 16 * SEEDS_PER_PASS]:
+        column = int(columns[at])
+        z, start, stop, inside, plateau = bumps[column, picks[at]].tolist()
+        window = marginals.fit_window(counts[column], column, int(start), int(stop), 1)
+        if window.share < 0.5:
+            seeds.append(Region((window,), inside, inside - plateau, z * z / 2))
+    return seeds
+
+
+def significant_seeds(table: Marginals) -> list[Region]:
+    """The bumps in the whole table's histograms that chance does not explain."""
+    return find_seeds(table.counts, table, density.strict_z(N_WINDOWS * len(table.counts)))
+
+
+def find_bump_clusters(
+    rows: Rows,
+    scope: Scope,
+    table: np.ndarray,
+    certain: Sequence[Region],
+    start: Sequence[Region] = (),
+) -> list[Region]:
+    """Descend from `start`, then from the best bumps that are left, until a pass finds nothing.
+
+    `table` is the histograms of all rows, and `certain` its significant bumps: a rare cluster
+    shows there before it does in `rows`.
+    """
+    bins, settings = scope.bins, scope.settings
+    everywhere = np.ones(bins.n_columns, bool)
+    steered = steered_windows(Region(()), scope, table, everywhere, 1.0)
+    seeds = [*(Region((window,)) for window in steered), *start]
+    automatic = settings.automatic(1) & ~settings.included[0].any()
+    found, tried = list[Region](), list[Region]()
+    for _ in range(MAX_PASSES):
+        claimed = rows.derive(boxes.claim, [region.box for region in found])
+        waiting = [seed for seed in certain if not _explained(seed, found)]
+        if not seeds:
+            left = bins.level_spikes(claimed.ask(boxes.count_free)[0])
+            for seed in waiting + find_seeds(left, scope.marginals, PROPOSAL_Z):
+                column = seed.windows[0].column
+                rate = 1.0 if seed in waiting else scope.rate
+                if (
+                    automatic[column]
+                    and seed.size >= settings.least_rows(1)[column] * rate
+                    and not any(seed.resembles(other) for other in tried + seeds)
+                ):
+                    seeds.append(seed)
+                if len(seeds) == SEEDS_PER_PASS:
+                    break
+        new = [
+            region
+            for region in descend(claimed, scope, seeds)
+            if _acceptable(region, scope, certain) and not any(map(region.resembles, found))
+        ]
+        # A seed that led to a cluster may lead to another once that one's rows are claimed.
+        tried += [seed for seed in seeds if not _explained(seed, new)]
+        found += new
+        more = any(not any(map(seed.resembles, tried)) for seed in waiting)
+        if not seeds or not (new or more):
+            break
+        seeds = []
+    found = prune(rows, scope, found)
+    return distinct(_truncate(region, settings.max_dimensions) for region in found)
+
+
+def _explained(seed: Region, found: Sequence[Region]) -> bool:
+    window = seed.windows[0]
+    return any(
+        other.column == window.column and abs(other.mean - window.mean) < 2 * window.sd
+        for region in found
+        if window.column in region.columns
+        for other in region.windows
+    )
+
+
+def _acceptable(region: Region, scope: Scope, certain: Sequence[Region]) -> bool:
+    if region.steered:
+        return True
+    if region.quality < LEAST_QUALITY or region.mass < scope.least_rows:
+        return False
+    if len(region.windows) > 1:
+        return True
+    # With no second column to confirm it, a bump must stand out in the whole table, be more than
+    # one heaped value, and have a level plateau that runs on past both of its sides.
+    column, low, high, mean, sd, *_ = region.windows[0]
+    level = density.on_level_plateau(
+        scope.marginals.running[column], scope.bins.edges[column], mean, sd
+    )
+    return level and high - low >= 3 and any(map(region.resembles, certain))
+
+
+def _truncate(region: Region, n_columns: int) -> Region:
+    """Keep the most telling windows, in an order that does not depend on the path to them."""
+    windows = region.windows
+    if not region.steered:
+        windows = tuple(sorted(windows, key=lambda window: window.share))
+    return replace(region, windows=windows[:n_columns])

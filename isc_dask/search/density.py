@@ -1,0 +1,174 @@
+"""Density in one column: bumps on a plateau, valleys, and DBSCAN with a user's ε and μ."""
+
+import math
+from functools import cache
+from statistics import NormalDist
+
+import numpy as np
+
+from isc_dask.kernels import scan
+from isc_dask.model.bins import Bins
+from isc_dask.model.region import Window
+
+FALSE_ALARMS = 0.01  # the chance that a test, over all that it tries, fires on noise
+N_WINDOWS = 500  # about this many different windows can be told apart in one column
+VALLEY_DEPTH = 0.7  # two equal bells have a valley this deep when they are 3 deviations apart
+CORE = 2.0  # a bell's core is this many deviations on either side...
+CORE_MASS = math.erf(CORE / 2**0.5)  # ...and holds this share of it
+ENRICHED = 1.5  # large tables make any trifle significant, so a difference must be this large too
+LOST = 0.002  # the share of a bell-shaped cluster that its box may leave out
+
+
+@cache
+def strict_z(n_tests: float) -> float:
+    """The z that noise passes with chance FALSE_ALARMS in this many tries."""
+    return -NormalDist().inv_cdf(FALSE_ALARMS / max(n_tests, 1))
+
+
+def valley_z(n_columns: int) -> float:
+    """`strict_z` for a valley, which chooses its peaks as well as its own window."""
+    return strict_z(N_WINDOWS**2 * n_columns)
+
+
+@cache
+def reach(n_columns: int) -> float:
+    """Half the width of a box's windows, in deviations: ε grows with the level."""
+    return -NormalDist().inv_cdf(LOST / 2 / n_columns)
+
+
+def find_bumps(counts: np.ndarray, bins: Bins, least_z: float, wanted: int = 1) -> np.ndarray:
+    """(regions, columns, wanted, [z, start, stop, rows, rows of the plateau]); z is 0 for none."""
+    found = np.zeros((*counts.shape[:2], wanted, 5))
+    scan.find_bumps(counts, bins.edges, bins.n_bins, least_z, found)
+    return found
+
+
+def find_valleys(counts: np.ndarray, edges: np.ndarray, n_bins: np.ndarray) -> np.ndarray:
+    """(histograms, [z, start, stop, depth]); z is 0 for none."""
+    found = np.zeros((len(counts), 4))
+    scan.find_valleys(np.ascontiguousarray(counts, np.float32), edges, n_bins, VALLEY_DEPTH, found)
+    return found
+
+
+class Marginals:
+    """The whole table's histograms, against which a region's windows are judged."""
+
+    def __init__(self, bins: Bins, histograms: np.ndarray) -> None:
+        self.bins = bins
+        self.n_rows = int(histograms[0].sum())
+        self.counts = bins.level_spikes(histograms)
+        self.running = np.zeros(histograms.shape)
+        self.counts.cumsum(axis=1, out=self.running[:, 1:])
+
+    def between(self, column: int, low: float, high: float) -> float:
+        ends = np.interp((low, high), self.bins.edges[column], self.running[column])
+        return float(ends[1] - ends[0])
+
+    def enrichment(self, counts: np.ndarray, column: int, start: int, stop: int) -> float:
+        """The z for a region's rows crowding these bins ENRICHED times as much as the others do.
+
+        A bump that the other rows share is the column's own shape or an independent view.
+        """
+        inside, present, running = counts[start:stop].sum(), counts.sum(), self.running[column]
+        others = max(running[stop] - running[start] - inside, 0.0)
+        return scan.excess_z(
+            float(inside), float(present), float(ENRICHED * others), running[-1] - present
+        )
+
+    def window(self, column: int, mean: float, sd: float, mass: float, level: int) -> Window:
+        """The window around a bell of this many rows, in a box of this many columns."""
+        others = self.between(column, mean - CORE * sd, mean + CORE * sd) - CORE_MASS * mass
+        share = (max(others, 0.0) + 1) / (max(self.running[column, -1] - mass, 0.0) + 2)
+        half = reach(level) * sd
+        low, high = self.bins.code(column, mean - half), self.bins.code(column, mean + half)
+        return Window(column, low, high, mean, sd, min(float(share), 1.0))
+
+    def fit_window(
+        self, counts: np.ndarray, column: int, start: int, stop: int, level: int
+    ) -> Window:
+        """The window around the bell that a run of bins points to."""
+        low, high = self.bins.edges[column, start], self.bins.edges[column, stop]
+        mean, sd, mass, _ = scan.fit_bell(
+            counts, self.bins.edges[column], (low + high) / 2, (high - low) / (2 * CORE)
+        )
+        return self.window(column, mean, sd, mass, level)
+
+    def fixed_window(self, column: int, low: int, high: int) -> Window:
+        start, stop = self.bins.edges[column, low], self.bins.edges[column, high + 1]
+        share = (self.between(column, start, stop) + 1) / (self.running[column, -1] + 1)
+        return Window(column, low, high, (start + stop) / 2, (stop - start) / 12**0.5, share, True)
+
+
+def neighbours(histogram: np.ndarray, bins: Bins, column: int, eps: float) -> np.ndarray:
+    """For each bin, the rows within ε of its typical value."""
+    n = bins.n_bins[column]
+    counts = histogram[:n].astype(np.float64)
+    return scan.neighbour_counts(bins.means[column, :n], counts, eps * (1 + 1e-9))
+
+
+def dense_threshold(histogram: np.ndarray, marginals: Marginals, column: int, eps: float) -> float:
+    """An automatic μ for a given ε: clearly more rows than a typical ε-neighbourhood holds."""
+    bins, table = marginals.bins, marginals.counts[column]
+    total = max(table.sum(), 1.0)
+    near = neighbours(table, bins, column, eps)
+    order = near.argsort()
+    median = near[order[min(table[order].cumsum().searchsorted(total / 2), len(order) - 1)]]
+    low, high = np.interp(
+        (0.01 * total, 0.99 * total), marginals.running[column], bins.edges[column]
+    )
+    # A bell's median row sees 1.5 times the even share, and its peak 1.25 times that. The median
+    # of a column that is mostly clusters is no background, so it is capped near the former.
+    share = min(median / total, 1.6 * 2 * eps / max(high - low, 1e-300))
+    typical = 1.3 * share * histogram[:-1].sum()
+    return float(math.ceil(typical + strict_z(N_WINDOWS) * math.sqrt(typical + 1) + 1))
+
+
+def dbscan(
+    histogram: np.ndarray, bins: Bins, column: int, eps: float, min_samples: float
+) -> tuple[list[tuple[int, int]], int]:
+    """DBSCAN's clusters as (lowest, highest) bins, and the number of core rows.
+
+    A border value that two clusters reach goes to the lower one.
+    """
+    near = neighbours(histogram, bins, column, eps)
+    occupied = np.flatnonzero(histogram[: len(near)])
+    cores = occupied[near[occupied] >= min_samples]
+    if not len(cores):
+        return [], 0
+    values, radius = bins.means[column], eps * (1 + 1e-9)
+    breaks = np.flatnonzero(np.diff(values[cores]) > radius)
+    first = values[occupied].searchsorted(values[cores[np.r_[0, breaks + 1]]] - radius)
+    last = values[occupied].searchsorted(values[cores[np.r_[breaks, -1]]] + radius, "right") - 1
+    first[1:] = np.maximum(first[1:], last[:-1] + 1)
+    runs = zip(occupied[first].tolist(), occupied[last].tolist(), strict=True)
+    return list(runs), int(histogram[cores].sum())
+
+
+def on_level_plateau(running: np.ndarray, edges: np.ndarray, mean: float, sd: float) -> bool:
+    """Whether the rows around a bell run on, about level, well past both of its sides."""
+    steps = mean + sd * np.array([-9, -6, -3, 3, 6, 9])
+    flanks = np.delete(np.diff(np.interp(steps, edges, running)), 2)
+    return bool(flanks.min() > flanks.max() / 3)
+
+
+def find_band(counts: np.ndarray, least_z: float) -> tuple[int, float, float, float] | None:
+    """In histograms of even bins, the best bump on a level plateau.
+
+    Returns its histogram, centre, half width and the share of its rows above the plateau.
+    """
+    edges = np.arange(counts.shape[1] + 1.0)
+    found = np.zeros((len(counts), 1, 1, 5))
+    n_bins = np.array([counts.shape[1]])
+    scan.find_bumps(counts[:, None].copy(), edges[None], n_bins, least_z, found)
+    for which in np.argsort(-found[:, 0, 0, 0], kind="stable")[: np.count_nonzero(found[..., 0])]:
+        _, start, stop, *_ = found[which, 0, 0]
+        mean, sd, mass, plateau = scan.fit_bell(
+            counts[which], edges, (start + stop) / 2, (stop - start) / (2 * CORE)
+        )
+        peak = mass / (sd * math.sqrt(2 * math.pi))
+        if peak > 2 * plateau and on_level_plateau(
+            np.r_[0, counts[which].cumsum()], edges, mean, sd
+        ):
+            half = sd * math.sqrt(2 * math.log(peak / plateau))  # where the plateau takes over
+            return int(which), mean, half, mass / (mass + 2 * half * plateau)
+    return None

@@ -1,0 +1,130 @@
+"""RANK, and the account of each level: its dense regions, ε, μ, quality and jitter."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from isc_dask.model.levels import DenseRegion, Level, Preference
+from isc_dask.model.region import Region
+from isc_dask.search import density
+from isc_dask.search.boxes import count_chains
+from isc_dask.search.density import Marginals
+from isc_dask.search.descend import steered_windows
+from isc_dask.search.describe import ranges
+from isc_dask.search.rows import Rows
+from isc_dask.search.scope import Scope
+
+NUDGE = 0.25
+# Places in a window, in half-widths from its centre: flanks, nudged and plain ends, the peak.
+_PLACES = np.array([3, 1 + NUDGE, 1, 1 - NUDGE, 1 / 3])
+
+
+def _measure(
+    box: np.ndarray, histogram: np.ndarray, scope: Scope, rate: float, names: Sequence[str]
+) -> DenseRegion:
+    """A region, from the histogram of its last column among the rows in its other windows."""
+    (column, low, high), level = box[-1].tolist(), len(box)
+    edges, running = scope.bins.edges[column], np.concatenate([[0], histogram[:-1].cumsum()])
+    centre, half = (edges[low] + edges[high + 1]) / 2, (edges[high + 1] - edges[low]) / 2
+    ends = np.interp(centre + half * np.outer([-1, 1], _PLACES), edges, running)
+    around, wider, _, narrower, peak = (ends[1] - ends[0]).tolist()
+    size = float(running[high + 1] - running[low])
+    room = min(centre + 3 * half, edges[-1]) - max(centre - 3 * half, edges[0]) - 2 * half
+    plateau = min(max(around - size, 0.0) * 2 * half / room, size) if room > half / 4 else 0.0
+    if scope.settings.given(level)[column]:
+        eps, min_samples = scope.thresholds(histogram, level, column, rate)
+    else:  # midway, in ratio, between the peak's and the plateau's neighbourhoods
+        eps, min_samples = half / 3, np.sqrt(peak * max(plateau / 3, peak / 25))
+        min_samples = scope.settings.least_rows(level)[column] * rate or min_samples
+    return DenseRegion(
+        dimensions=tuple(box[:, 0].tolist()),
+        bounds=ranges(box, scope.bins, names),
+        size=round(size / rate),
+        eps=float(eps),
+        min_samples=float(max(round(min_samples / rate), 1)),
+        quality=1 - plateau / max(size, 1.0),
+        jitter=min((wider - narrower) / 2 / max(size, 1.0), 1.0),
+    )
+
+
+def _level(level: int, regions: list[DenseRegion], names: Sequence[str]) -> Level:
+    regions.sort(key=lambda region: -region.size)
+    weights = np.array([region.size for region in regions]) + 1e-9
+    largest = {names[region.dimensions[-1]]: region for region in reversed(regions)}
+    return Level(
+        level=level,
+        clusters=tuple(regions),
+        dimensions=tuple(dict.fromkeys(region.dimensions[-1] for region in regions)),
+        eps={name: region.eps for name, region in largest.items()},
+        min_samples={name: region.min_samples for name, region in largest.items()},
+        quality=float(np.average([region.quality for region in regions], weights=weights)),
+        jitter=float(np.average([region.jitter for region in regions], weights=weights)),
+    )
+
+
+def account_for_levels(
+    rows: Rows,
+    scope: Scope,
+    table: np.ndarray,
+    seeds: Sequence[Region],
+    boxes: Sequence[np.ndarray],
+    names: Sequence[str],
+) -> tuple[Level, ...]:
+    """Level 1 is every dense window; level k is the first k windows of each cluster's box."""
+    settings = scope.settings
+    automatic = settings.automatic(1) & ~settings.included[0].any()
+    windows = steered_windows(Region(()), scope, table, np.ones(len(names), bool), 1.0)
+    windows += [
+        seed.windows[0]
+        for seed in seeds
+        if automatic[column := seed.windows[0].column]
+        and seed.size >= settings.least_rows(1)[column]
+    ]
+    firsts = [window[:3] for window in windows]
+    for column, low, high in (box[0].tolist() for box in boxes):
+        if automatic[column] and not any(
+            c == column and a <= (low + high) / 2 <= b for c, a, b in firsts
+        ):
+            firsts.append((column, low, high))
+    found = {
+        1: [_measure(np.array([first]), table[first[0]], scope, 1.0, names) for first in firsts]
+    }
+
+    chains = [box for box in boxes if len(box) > 1]
+    prefixes = [box[: at + 1] for box in chains for at in range(len(box))]
+    histograms = rows.ask(count_chains, chains) if chains else []
+    deeper = {box.tobytes(): (box, h) for box, h in zip(prefixes, histograms, strict=True)}
+    for box, histogram in deeper.values():
+        if len(box) > 1:
+            found.setdefault(len(box), []).append(
+                _measure(box, histogram, scope, scope.rate, names)
+            )
+    return tuple(_level(level, found[level], names) for level in sorted(found) if found[level])
+
+
+def rank_columns(
+    scope: Scope, table: np.ndarray, levels: Sequence[Level], names: Sequence[str]
+) -> tuple[Preference, ...]:
+    """By significance or, where the user gave every ε, by the rows that prefer each column."""
+    bins, settings = scope.bins, scope.settings
+    counts = Marginals(bins, table).counts
+    bumps = density.find_bumps(counts[None], bins, 2.0)[0, :, 0, 0]
+    valleys = density.find_valleys(counts, bins.edges, bins.n_bins)[:, 0]
+    # A valley is the best of more tries than a bump, so it starts with less credit.
+    handicap = density.valley_z(len(names)) - scope.strict_z
+    significance = np.maximum(bumps, valleys - handicap).clip(min=0)
+    first = levels[0] if levels else None
+    preferences = []
+    for column, name in enumerate(names):
+        eps, min_samples, preferring = np.nan, np.nan, 0
+        if settings.given(1)[column]:
+            eps, min_samples = scope.thresholds(table[column], 1, column, 1.0)
+        elif first and name in first.eps:
+            eps, min_samples = first.eps[name], first.min_samples[name]
+        if eps > 0:
+            preferring = density.dbscan(table[column], bins, column, eps, min_samples)[1]
+        values = float(significance[column]), float(eps), float(min_samples)
+        preferences.append(Preference(column, name, *values, preferring))
+    if settings.given(1).all():
+        return tuple(sorted(preferences, key=lambda preference: -preference.n_preferring))
+    return tuple(sorted(preferences, key=lambda preference: -preference.significance))

@@ -1,0 +1,68 @@
+"""The one interface through which the search sees data: questions whose answers add up."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, Protocol
+
+import numpy as np
+
+
+class Rows(Protocol):
+    """Rows held as shards, wherever those are. Only summed answers come back."""
+
+    def ask(self, question: Callable[..., Any], *arguments: Any) -> Any:
+        """The sum over all shards of `question(shard, *arguments)`."""
+
+    def derive(self, change: Callable[..., Any], *arguments: Any) -> "Rows":
+        """New rows, whose shards are `change(shard, *arguments)` and stay where they are."""
+
+
+@dataclass(frozen=True)
+class LocalRows:
+    """Shards in this process."""
+
+    shards: Sequence[Any]
+
+    def ask(self, question: Callable[..., Any], *arguments: Any) -> Any:
+        return add_up(*(question(shard, *arguments) for shard in self.shards))
+
+    def derive(self, change: Callable[..., Any], *arguments: Any) -> "LocalRows":
+        return LocalRows([change(shard, *arguments) for shard in self.shards])
+
+
+@dataclass(frozen=True)
+class JoinedRows:
+    """Several sets of rows as one."""
+
+    parts: Sequence[Rows]
+
+    def ask(self, question: Callable[..., Any], *arguments: Any) -> Any:
+        return add_up(*(part.ask(question, *arguments) for part in self.parts))
+
+    def derive(self, change: Callable[..., Any], *arguments: Any) -> "JoinedRows":
+        return JoinedRows([part.derive(change, *arguments) for part in self.parts])
+
+
+def add_up(*answers: Any) -> Any:
+    """Sum answers; tuples are summed item by item."""
+    if isinstance(answers[0], tuple):
+        return tuple(add_up(*items) for items in zip(*answers, strict=True))
+    return reduce(lambda total, answer: total + answer, answers)
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Counts of distinct, sorted integer keys: a sparse histogram."""
+
+    keys: np.ndarray
+    counts: np.ndarray
+
+    @classmethod
+    def of(cls, keys: np.ndarray) -> "Tally":
+        return cls(*np.unique(keys, return_counts=True))
+
+    def __add__(self, other: "Tally") -> "Tally":
+        keys, places = np.unique(np.concatenate([self.keys, other.keys]), return_inverse=True)
+        counts = np.bincount(places, np.concatenate([self.counts, other.counts]), len(keys))
+        return Tally(keys, counts.astype(np.int64))

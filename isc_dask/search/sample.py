@@ -1,0 +1,143 @@
+"""What a site keeps of its rows: the codes of a sample chosen by each row's own values."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+
+from isc_dask.kernels import count, encode
+from isc_dask.model.bins import Bins
+
+TILE_CELLS = 2**16  # a tile's values and codes stay in a core's cache between kernels
+GUIDE_CELLS = 2**22
+
+
+class InfiniteValueError(ValueError):
+    """A cell is infinite. The argument is its column's index."""
+
+
+@contextmanager
+def naming_infinities(names: Sequence[str]) -> Iterator[None]:
+    try:
+        yield
+    except InfiniteValueError as error:
+        raise ValueError(
+            f"Column {names[error.args[0]]!r} contains infinity. Replace it with a number, or "
+            "with NaN for a missing value."
+        ) from None
+
+
+def tiles(values: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+    """Row-major, read-only pieces of a block, so that each dtype compiles once."""
+    step = max(TILE_CELLS // values.shape[1], 128)
+    for start in range(0, len(values), step):
+        tile = np.ascontiguousarray(values[start : start + step]).view()
+        tile.flags.writeable = False
+        yield slice(start, start + len(tile)), tile
+
+
+@cache
+def _salts(n_columns: int) -> np.ndarray:
+    return np.random.PCG64(0).random_raw(n_columns) | np.uint64(1)
+
+
+def _refuse_infinity(tile: np.ndarray) -> None:
+    raise InfiniteValueError(int(np.isinf(tile).any(axis=0).argmax()))
+
+
+def hash_rows(tile: np.ndarray) -> np.ndarray:
+    hashes = np.empty(len(tile), np.uint32)
+    if encode.hash_rows(tile, _salts(tile.shape[1]), hashes):
+        _refuse_infinity(tile)
+    return hashes
+
+
+def drawn(hashes: np.ndarray, rate: float) -> np.ndarray:
+    """Which rows a sample at this rate holds, whatever their order or site."""
+    return hashes <= np.uint32(min(rate, 1.0) * (2**32 - 1))
+
+
+class Encoder:
+    """Turns tiles of values into bin codes."""
+
+    def __init__(self, bins: Bins) -> None:
+        n_columns = bins.n_columns
+        closed = np.arange(1, bins.missing + 1) < bins.n_bins[:, None]
+        self.limits = np.where(closed, bins.edges[:, 1:], np.inf)
+        # The guide spans the bulk of the bins; the few outside it are reached by stepping.
+        trim = bins.n_bins // 32
+        self.origins = bins.edges[np.arange(n_columns), trim]
+        span = bins.edges[np.arange(n_columns), bins.n_bins - trim] - self.origins
+        n_cells = int(np.clip(GUIDE_CELLS // n_columns, 64, 8 * bins.missing))
+        self.scales = n_cells / np.maximum(span, 1e-280)
+        with np.errstate(over="ignore"):
+            cells = (self.limits - self.origins[:, None]) * self.scales[:, None]
+        cells = cells.clip(0, n_cells - 1).astype(np.intp) + 1
+        cells += np.arange(n_columns)[:, None] * (n_cells + 1)
+        passed = np.bincount(cells.ravel(), minlength=n_columns * (n_cells + 1))
+        self.guide = passed.reshape(n_columns, -1)[:, :-1].cumsum(axis=1, dtype=np.uint16)
+
+    def __call__(self, tile: np.ndarray) -> np.ndarray:
+        codes = np.empty(tile.shape, np.uint16)
+        if encode.encode(tile, self.limits, self.guide, self.origins, self.scales, codes):
+            _refuse_infinity(tile)
+        return codes
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Codes of sampled rows, with the hashes that chose them."""
+
+    codes: np.ndarray
+    hashes: np.ndarray
+    missing: int
+
+    @cached_property
+    def columns(self) -> np.ndarray:
+        return np.ascontiguousarray(self.codes.T)
+
+    def where(self, keep: np.ndarray) -> "Sample":
+        return Sample(self.codes.compress(keep, axis=0), self.hashes[keep], self.missing)
+
+    @classmethod
+    def join(cls, *samples: "Sample") -> "Sample":
+        codes = np.concatenate([sample.codes for sample in samples])
+        return cls(codes, np.concatenate([s.hashes for s in samples]), samples[0].missing)
+
+
+def thin(sample: Sample, rate: float) -> Sample:
+    return sample.where(drawn(sample.hashes, rate))
+
+
+def count_groups(sample: Sample, groups: np.ndarray, n_groups: int) -> np.ndarray:
+    """Histograms (groups, columns, codes) of rows by their group; -1 is left out."""
+    histograms = np.zeros((n_groups, sample.codes.shape[1], sample.missing + 1), np.int32)
+    count.count_groups(sample.codes, groups.astype(np.int32, copy=False), histograms)
+    return histograms
+
+
+def count_all(sample: Sample) -> np.ndarray:
+    return count_groups(sample, np.zeros(len(sample.codes), np.int32), 1)[0]
+
+
+def draw_values(values: np.ndarray, rate: float) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of a block that a sample at this rate holds, and their hashes."""
+    hashes = np.empty(len(values), np.uint32)
+    for rows, tile in tiles(values):
+        hashes[rows] = hash_rows(tile)
+    keep = np.flatnonzero(drawn(hashes, rate))
+    return values[keep], hashes[keep]
+
+
+def draw_codes(values: np.ndarray, encoder: Encoder, rate: float) -> tuple[Sample, np.ndarray]:
+    """A block's sample, and the histograms of all of its rows."""
+    missing = encoder.limits.shape[1]
+    histograms = np.zeros((1, values.shape[1], missing + 1), np.int32)
+    kept = [Sample(np.empty((0, values.shape[1]), np.uint16), np.empty(0, np.uint32), missing)]
+    for _, tile in tiles(values):
+        coded = Sample(encoder(tile), hash_rows(tile), missing)
+        count.count_groups(coded.codes, np.zeros(len(tile), np.int32), histograms)
+        kept.append(thin(coded, rate))
+    return Sample.join(*kept), histograms[0].astype(np.int64)

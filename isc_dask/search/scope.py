@@ -1,0 +1,47 @@
+"""What every stage of one search needs to know."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from isc_dask.model.bins import Bins
+from isc_dask.model.settings import Settings
+from isc_dask.search import density
+from isc_dask.search.density import Marginals
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The user's settings, the sample's histograms, and the share of the table that it holds."""
+
+    settings: Settings
+    marginals: Marginals
+    rate: float
+
+    @property
+    def bins(self) -> Bins:
+        return self.marginals.bins
+
+    @property
+    def least_rows(self) -> float:
+        """The fewest sampled rows that a cluster may have."""
+        return self.settings.min_cluster_size * self.rate
+
+    @property
+    def strict_z(self) -> float:
+        """The z that the best of all windows in all columns must pass."""
+        return density.strict_z(density.N_WINDOWS * self.bins.n_columns)
+
+    def thresholds(
+        self, histogram: np.ndarray, level: int, column: int, rate: float
+    ) -> tuple[float, float]:
+        """DBSCAN's ε and μ for a column that the user steers, in a histogram drawn at `rate`."""
+        row = self.settings.row(level)
+        eps, min_samples = self.settings.eps[row, column], self.settings.min_samples[row, column]
+        if np.isnan(eps):
+            # Rice's rule for the width of a histogram's bars, over the bulk of the column.
+            low, high = self.bins.means[column, self.bins.quantiles(histogram, [0.01, 0.99])]
+            eps = (high - low) / (2 * max(histogram.sum(), 1) ** (1 / 3))
+        if np.isnan(min_samples):
+            return eps, density.dense_threshold(histogram, self.marginals, column, eps)
+        return eps, min_samples * rate

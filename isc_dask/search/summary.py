@@ -1,0 +1,144 @@
+"""Summarise rows by label, and replay a summary as if its rows were still at a site."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from isc_dask.model.bins import Bins
+from isc_dask.model.fitted import Summary
+from isc_dask.search import pieces, sample
+from isc_dask.search.describe import Labelled
+from isc_dask.search.pieces import Cut, Frame, Pieces
+from isc_dask.search.rows import Rows, Tally
+
+FEWEST_ROWS = 8  # the mean of fewer would be too like a row to store
+MOST_COLUMNS = 128  # whose dependence is remembered; the rest count as independent in a label
+
+
+def _count_labels(shard: Labelled) -> np.ndarray:
+    n_labels = len(shard.members) + 1
+    return sample.count_groups(shard.sample, shard.labels % n_labels, n_labels)
+
+
+def _place(shard: Labelled, frame: Frame) -> np.ndarray:
+    return pieces.place(shard.sample, frame)
+
+
+def _cells(shard: Labelled, frame: Frame, centres: np.ndarray) -> Cut:
+    """Points by their cell: a label and a piece."""
+    cut = pieces.cut(_place(shard, frame), centres)
+    labels = shard.labels % (len(shard.members) + 1)
+    return Cut(cut.points, labels * len(centres) + np.maximum(cut.pieces, 0))
+
+
+def _count_cells(shard: Cut) -> Tally:
+    return Tally.of(shard.pieces)
+
+
+def _sum_cells(shard: Cut, keys: np.ndarray, cells: np.ndarray, fills: np.ndarray) -> tuple:
+    return pieces.sum_products(Cut(shard.points, cells[keys.searchsorted(shard.pieces)]), fills)
+
+
+def summarise(labelled: Rows, bins: Bins, dependent: list[int]) -> Summary:
+    histograms = labelled.ask(_count_labels)
+    whole = histograms.sum(axis=0)
+    columns = np.array(dependent[:MOST_COLUMNS], np.int64)
+    columns = columns[(whole[columns, :-1] > 0).sum(axis=1) > 1]
+    if not len(columns):
+        nothing = np.zeros(0, np.int64)
+        return Summary(histograms, columns, nothing, nothing, np.zeros((0, 0)), np.zeros((0, 0, 0)))
+
+    frame = Frame.of(columns, whole, bins)
+    centres = pieces.find_centres(labelled.derive(_place, frame), whole[0].sum(), len(columns))
+    by_cell = labelled.derive(_cells, frame, centres)
+    tally = by_cell.ask(_count_cells)
+    # The thin cells of each label are pooled into its first one.
+    labels = tally.keys // len(centres)
+    pooled = np.where(tally.counts >= FEWEST_ROWS, tally.keys, -1 - labels)
+    _, firsts, cells = np.unique(pooled, return_index=True, return_inverse=True)
+    fills = centres[tally.keys[firsts] % len(centres)]
+    parts = Pieces(*by_cell.ask(_sum_cells, tally.keys, cells, fills))
+    kept = parts.sizes >= FEWEST_ROWS
+    moments = (array[kept].astype(np.float32) for array in (parts.means, parts.covariances))
+    sizes = parts.sizes[kept].astype(np.int64)
+    return Summary(histograms, columns, labels[firsts][kept].astype(np.int64), sizes, *moments)
+
+
+@dataclass(frozen=True)
+class Past:
+    """Earlier batches: their summary, and the histograms of all of their rows."""
+
+    summary: Summary
+    bins: Bins
+    histograms: np.ndarray
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.histograms[0].sum())
+
+    def replay(self, rate: float) -> np.ndarray:
+        """Made-up rows, `rate` as many as there were, with each label's histograms and bells."""
+        rng, by_label = np.random.default_rng(self.n_rows), self.summary.histograms
+        sizes = by_label[:, 0].sum(axis=1)
+        wanted = np.diff(
+            np.rint(np.r_[0, sizes.cumsum()] * (rate * self.n_rows / max(sizes.sum(), 1)))
+        )
+        blocks = [np.zeros((0, self.bins.n_columns))]
+        for label in np.flatnonzero(wanted):
+            scores = rng.random((int(wanted[label]), self.bins.n_columns))
+            cells = np.flatnonzero(self.summary.labels == label)
+            if len(cells):
+                scores[:, self.summary.columns] = self._draw_bells(cells, len(scores), rng)
+            columns = enumerate(by_label[label])
+            blocks.append(
+                np.column_stack([self._match(scores[:, c], h, c, rng) for c, h in columns])
+            )
+        return np.concatenate(blocks)
+
+    def _draw_bells(self, cells: np.ndarray, n_rows: int, rng: np.random.Generator) -> np.ndarray:
+        sizes = self.summary.sizes[cells]
+        counts = np.diff(np.rint(np.r_[0, sizes.cumsum()] * n_rows / sizes.sum())).astype(int)
+        means, covariances = self.summary.means, self.summary.covariances
+        return np.concatenate(
+            [
+                rng.multivariate_normal(means[cell], covariances[cell], n, "ignore", method="eigh")
+                for cell, n in zip(cells, counts, strict=True)
+            ]
+        )
+
+    def _match(
+        self, scores: np.ndarray, histogram: np.ndarray, column: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Evenly spaced quantiles of the histogram, in the order of the scores.
+
+        Even spacing adds no noise of its own, however many batches follow.
+        """
+        running = np.r_[0, histogram[:-1].cumsum()]
+        n_present = round(len(scores) * running[-1] / histogram.sum())
+        present = rng.permutation(len(scores))[:n_present]
+        ranks = (np.arange(n_present) + rng.random()) * running[-1] / max(n_present, 1)
+        codes = running.searchsorted(ranks, "right") - 1
+        spread = np.interp(ranks, running, self.bins.edges[column])
+        values = np.full(len(scores), np.nan)
+        values[present[scores[present].argsort()]] = np.where(
+            self.bins.single[column, codes], self.bins.means[column, codes], spread
+        )
+        return values
+
+    def rebin(self, bins: Bins) -> np.ndarray:
+        """The histograms of all past rows in new bins."""
+        histograms = np.zeros((bins.n_columns, bins.missing + 1), np.int64)
+        histograms[:, -1] = self.histograms[:, -1]
+        for column, (counts, edges) in enumerate(
+            zip(self.histograms, self.bins.edges, strict=True)
+        ):
+            # A single value or an open bin moves as one point; any other bin is spread evenly.
+            points = self.bins.single[column] | (self.bins.widths[column] == 0)
+            inner = bins.edges[column, 1 : bins.n_bins[column]]
+            below = np.interp(inner, edges, np.r_[0, (counts[:-1] * ~points).cumsum()])
+            at = self.bins.means[column].searchsorted(inner)
+            below += np.r_[0, (counts[:-1] * points).cumsum()][at]
+            histograms[column, : len(inner) + 1] = np.diff(
+                np.rint(np.r_[0, below, counts[:-1].sum()])
+            )
+        return histograms

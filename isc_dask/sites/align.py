@@ -1,0 +1,67 @@
+"""Bring sites that measure the same things with offsets of their own onto one scale."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from isc_dask.model.fitted import Alignment, Fitted
+from isc_dask.model.table import Table
+from isc_dask.sites.connect import connect
+from isc_dask.sites.survey import draw_site_values
+
+# Tails are matched by no quantile: they hold outliers and rare groups that a site may lack.
+SHARES = np.linspace(0.05, 0.95, 19)
+
+
+def _centre_and_spread(quantiles: np.ndarray) -> np.ndarray:
+    """The mean and deviation of the central 90%, which two-peaked columns do not unsettle."""
+    return np.array([quantiles.mean(axis=0), quantiles.std(axis=0)])
+
+
+def _site_moments(shard: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+    quantiles = np.full((len(SHARES), shard[0].shape[1]), np.nan)
+    present = ~np.isnan(shard[0]).all(axis=0)
+    quantiles[:, present] = np.nanquantile(shard[0][:, present].astype(np.float64), SHARES, axis=0)
+    return _centre_and_spread(quantiles)
+
+
+def estimate(table: Table, previous: Fitted | None) -> Alignment:
+    """Give each site's columns the mean centre and spread of all sites, or those fitted before."""
+    names = tuple(part.site for part in table.parts if part.site is not None)
+    if not names:
+        raise ValueError('align_sites needs named sites: fit({"first": a, "second": b}).')
+    with connect(table) as backend:
+        moments = np.array(draw_site_values(backend).each(_site_moments))
+    if previous is None:
+        target = np.nansum(moments, axis=0) / np.maximum((~np.isnan(moments)).sum(axis=0), 1)
+    else:
+        bins = previous.assigner.bins
+        codes = bins.quantiles(previous.histograms, SHARES.tolist())
+        target = _centre_and_spread(np.take_along_axis(bins.means, codes, axis=1).T)
+    centres, spreads = moments[:, 0], moments[:, 1]
+    varied = (spreads > 0) & (target[1] > 0)  # a constant or absent column is left as it is
+    scales = np.divide(target[1], spreads, out=np.ones_like(spreads), where=varied)
+    shifts = np.where(varied, target[0] - scales * centres, 0.0)
+    by_site = dict(zip(names, zip(scales, shifts, strict=True), strict=True))
+    if previous is not None and (old := previous.alignment):  # a known site keeps its alignment
+        by_site |= dict(zip(old.sites, zip(old.scales, old.shifts, strict=True), strict=True))
+    return Alignment(tuple(by_site), *map(np.array, zip(*by_site.values(), strict=True)))
+
+
+def aligned(table: Table, alignment: Alignment | None, site: str | None = None) -> Table:
+    """The table on the common scale. `site` says whose rows they are if the table does not."""
+    if alignment is None:
+        return table
+    parts = []
+    for part in table.parts:
+        name = part.site if site is None else site
+        if name not in alignment.sites:
+            raise ValueError(
+                f"This model's sites are aligned, so rows must come from one of "
+                f"{', '.join(map(repr, alignment.sites))}; got site={name!r}."
+            )
+        at = alignment.sites.index(name)
+        parts.append(
+            replace(part, values=part.values * alignment.scales[at] + alignment.shifts[at])
+        )
+    return replace(table, parts=tuple(parts))

@@ -1,0 +1,59 @@
+"""Run a function over a table's rows: at once for arrays in memory, lazily for Dask's."""
+
+import uuid
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from isc_dask.model.table import Table
+from isc_dask.search.sample import naming_infinities
+from isc_dask.sites.layout import rows_per_task
+from isc_dask.sites.threads import compute, in_slices
+
+
+def is_lazy(table: Table) -> bool:
+    return any(isinstance(part.values, da.Array) for part in table.parts)
+
+
+def _checked(function: Callable[..., np.ndarray], names: tuple[str, ...], block: Any) -> np.ndarray:
+    with naming_infinities(names):
+        return function(np.asarray(block))
+
+
+def map_rows(
+    table: Table,
+    function: Callable[[np.ndarray], np.ndarray],
+    dtype: type,
+    width: int | None = None,
+) -> Any:
+    """One result per row, in order; `width` is the length of each, if it is a vector."""
+    function, results = partial(_checked, function, table.columns), []
+    for part in table.parts:
+        values = part.values
+        if isinstance(values, da.Array):
+            shape = {"drop_axis": 1} if width is None else {"chunks": (values.chunks[0], (width,))}
+            meta = np.empty((0,) if width is None else (0, 0), dtype)
+            name = f"assign-{uuid.uuid4().hex}"
+            results.append(values.map_blocks(function, name=name, meta=meta, **shape))
+        elif len(values) <= rows_per_task(*values.shape):
+            results.append(function(values))
+        else:
+            results += compute(in_slices("assign", function, values))
+    if len(results) == 1:
+        return results[0]
+    return da.concatenate(results) if is_lazy(table) else np.concatenate(results)
+
+
+def like_table(table: Table, labels: np.ndarray) -> Any:
+    """Labels that are already known, as a Dask array with the table's blocks if it has any."""
+    if not is_lazy(table):
+        return labels
+    chunks = [
+        n
+        for part in table.parts
+        for n in getattr(part.values, "chunks", [part.values.shape[:1]])[0]
+    ]
+    return da.from_array(labels, chunks=(tuple(chunks),), name=f"labels-{uuid.uuid4().hex}")

@@ -1,0 +1,52 @@
+"""What a fit needs from whatever runs its tasks."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import dask
+from dask.delayed import Delayed
+
+from isc_dask.model.sites import Traffic
+from isc_dask.search.rows import Rows
+from isc_dask.sites.layout import SiteRows
+
+FAN_IN = 8
+
+
+class Shards(Rows, Protocol):
+    """Rows with one shard per site, in the order of the sites."""
+
+    def derive(self, change: Callable[..., Any], *arguments: Any) -> "Shards": ...
+
+    def at_sites(self, phase: str, work: Callable[..., Any], *arguments: Any) -> "Shards":
+        """Like `derive`, for work that is long enough to be worth a task of its own."""
+
+    def merge(self, question: Callable[..., Any], combine: Callable[..., Any]) -> Any:
+        """The sites' answers, combined along a tree."""
+
+    def each(self, question: Callable[..., Any], *others: "Shards") -> list[Any]:
+        """Each site's own answer about its shards here and in `others`."""
+
+    def pooled(self, join: Callable[..., Any]) -> Rows:
+        """The same rows for summed questions only, as one shard if they share a process."""
+
+
+class Backend(Protocol):
+    sites: Sequence[SiteRows]
+    in_process: bool
+
+    def sweep(
+        self, phase: str, reader: Callable[[], Callable[..., Any]], join: Callable[..., Any]
+    ) -> Shards:
+        """One pass over the table: `reader()(block)` on every block, joined within each site."""
+
+    def traffic(self) -> dict[str, Traffic]: ...
+
+
+def tree(name: str, combine: Callable[..., Any], leaves: Sequence[Any]) -> Delayed:
+    """`combine(*leaves)` as a tree of tasks, which keeps the order of the leaves."""
+    step = dask.delayed(combine, name=name, pure=False)
+    leaves = list(leaves)
+    while len(leaves) > 1:
+        leaves = [step(*leaves[at : at + FAN_IN]) for at in range(0, len(leaves), FAN_IN)]
+    return leaves[0]
