@@ -10,7 +10,9 @@ import numpy as np
 
 from isc_dask.model.table import Table
 from isc_dask.search.sample import naming_infinities
+from isc_dask.sites.graphs import map_at_site
 from isc_dask.sites.layout import rows_per_task
+from isc_dask.sites.placement import active_client, site_resources
 from isc_dask.sites.threads import compute, in_slices
 
 
@@ -31,13 +33,22 @@ def map_rows(
 ) -> Any:
     """One result per row, in order; `width` is the length of each, if it is a vector."""
     function, results = partial(_checked, function, table.columns), []
+    client = active_client() if is_lazy(table) else None
+    pins = site_resources(client, [part.site for part in table.parts])
     for part in table.parts:
         values = part.values
         if isinstance(values, da.Array):
-            shape = {"drop_axis": 1} if width is None else {"chunks": (values.chunks[0], (width,))}
-            meta = np.empty((0,) if width is None else (0, 0), dtype)
+            chunks = (values.chunks[0],) if width is None else (values.chunks[0], (width,))
+            meta = np.empty((0,) * len(chunks), dtype)
             name = f"assign-{uuid.uuid4().hex}"
-            results.append(values.map_blocks(function, name=name, meta=meta, **shape))
+            if client is not None and part.site in pins:
+                # Dask drops a lazy array's placement when it is computed, so start it now.
+                futures = map_at_site(client, pins[part.site], "assign", function, values)
+                blocks = {(name, at, 0)[: 1 + meta.ndim]: f for at, f in enumerate(futures)}
+                results.append(da.Array(blocks, name, chunks, meta=meta))
+            else:
+                shape = {"drop_axis": 1} if width is None else {"chunks": chunks}
+                results.append(values.map_blocks(function, name=name, meta=meta, **shape))
         elif len(values) <= rows_per_task(*values.shape):
             results.append(function(values))
         else:

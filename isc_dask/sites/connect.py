@@ -1,8 +1,7 @@
 """Choose where a fit runs, by Dask's own settings."""
 
-import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 import dask
@@ -11,32 +10,23 @@ import dask.array as da
 from isc_dask.model.table import Table
 from isc_dask.sites.backend import Backend
 from isc_dask.sites.layout import MOST_UNNAMED_SITES, lay_out, n_threads
+from isc_dask.sites.placement import active_client
 from isc_dask.sites.threads import ThreadBackend
 
 
 def _client(stack: ExitStack) -> Any:
-    """The client that `compute` would use, if any."""
-    chosen = dask.config.get("scheduler", None)
-    if chosen in ("processes", "multiprocessing"):
-        # Dask's process pool returns every result to this process; workers can keep their rows.
-        from distributed import Client, LocalCluster
+    if dask.config.get("scheduler", None) not in ("processes", "multiprocessing"):
+        return active_client()
+    # Dask's process pool returns every result to this process; workers can keep their rows.
+    from distributed import Client, LocalCluster
 
-        cluster = LocalCluster(
-            n_workers=n_threads(),
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
-        )
-        return stack.enter_context(Client(stack.enter_context(cluster), set_as_default=False))
-    if "distributed" in sys.modules:
-        from distributed import Client, get_client
-
-        if isinstance(chosen, Client):
-            return chosen
-        if chosen in (None, "distributed", "dask.distributed"):
-            with suppress(ValueError):
-                return get_client()
-    return None
+    cluster = LocalCluster(
+        n_workers=n_threads(),
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+    )
+    return stack.enter_context(Client(stack.enter_context(cluster), set_as_default=False))
 
 
 @contextmanager

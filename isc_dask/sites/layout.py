@@ -1,36 +1,21 @@
 """Which rows of a table are which site."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
 import dask
-import dask.system
 import dask.array as da
+import dask.system
 import numpy as np
 
 from isc_dask.model.table import Table
-from isc_dask.search.sample import InfiniteValueError
+from isc_dask.sites.graphs import map_at_site
+from isc_dask.sites.placement import active_client, finish, site_resources
+from isc_dask.sites.placement import blaming as blaming
 
 MOST_UNNAMED_SITES = 16  # further blocks join their neighbours: each site costs a local search
 BLOCK_CELLS = 2**22  # a task of this many cells outweighs its scheduling a hundredfold
 SMALLEST_BLOCK_CELLS = 2**18
-
-
-class SiteError(RuntimeError):
-    """A site could not be read, or has no worker."""
-
-
-@contextmanager
-def blaming(site: str | None) -> Iterator[None]:
-    """Put a named site's name on whatever goes wrong while it is read."""
-    try:
-        yield
-    except Exception as error:
-        if site is None or isinstance(error, InfiniteValueError):
-            raise
-        raise SiteError(f"Site {site!r} could not be read: {error}") from error
 
 
 @dataclass(frozen=True)
@@ -65,14 +50,30 @@ def rows_per_task(n_rows: int, n_columns: int) -> int:
     return max(int(cells) // n_columns, 1)
 
 
+def _count_rows_at_site(client: Any, site: str, resource: str, values: da.Array) -> da.Array:
+    futures = map_at_site(client, resource, "rank", len, values)
+    try:
+        finish(client, futures, {site: resource})
+        chunks = tuple(client.gather(futures)), values.chunks[1]
+    finally:
+        for future in futures:
+            future.release()
+    return da.Array(values.dask, values.name, chunks, meta=values)
+
+
 def with_known_chunks(table: Table) -> Table:
     """Counting the rows of unknown chunks takes one pass over them."""
+    client = active_client()
+    pins = site_resources(client, [part.site for part in table.parts])
     parts = []
     for part in table.parts:
         values = part.values
         if np.isnan(values.shape[0]):
             with blaming(part.site):
-                values = values.copy().compute_chunk_sizes()
+                if part.site in pins:
+                    values = _count_rows_at_site(client, part.site, pins[part.site], values)
+                else:
+                    values = values.copy().compute_chunk_sizes()
         if not values.shape[0]:
             raise ValueError(
                 f"{'The table' if part.site is None else f'Site {part.site!r}'} has no rows."

@@ -7,25 +7,39 @@ from typing import Any
 
 import numpy as np
 
-
-def _widen(array: np.ndarray, dtype: str) -> np.ndarray:
-    return array.astype(dtype)
+SMALL = 64  # cells; a smaller array is not worth the work
 
 
-class _Narrower(pickle.Pickler):
+def _rebuild(planes: bytes, narrow: str, dtype: str, shape: tuple, steps: bool) -> np.ndarray:
+    cells = np.frombuffer(planes, np.uint8).reshape(np.dtype(narrow).itemsize, -1).T.copy()
+    array = cells.view(narrow).reshape(shape).astype(dtype, copy=False)
+    return array.cumsum(dtype=dtype) if steps else array
+
+
+class _Packer(pickle.Pickler):
+    """Writes arrays so that they compress well: sorted keys as steps, and like bytes together."""
+
     def reducer_override(self, value: Any) -> Any:
-        if not (isinstance(value, np.ndarray) and value.dtype.kind in "iu" and value.size > 64):
+        if not (type(value) is np.ndarray and value.dtype.kind in "iuf" and value.size > SMALL):
             return NotImplemented
-        narrow = np.result_type(*map(np.min_scalar_type, (value.min(), value.max())))
-        if narrow.kind in "iu" and narrow.itemsize < value.itemsize:
-            return _widen, (value.astype(narrow), value.dtype.str)
-        return NotImplemented
+        cells, steps = value.ravel(), False
+        if value.dtype.kind != "f":
+            steps = value.ndim == 1 and bool((cells[1:] >= cells[:-1]).all())
+            if steps:
+                cells = np.diff(cells, prepend=cells.dtype.type(0))
+            narrow = np.result_type(*map(np.min_scalar_type, (cells.min(), cells.max())))
+            if narrow.itemsize < cells.itemsize:
+                cells = cells.astype(narrow)
+        planes = cells.view(np.uint8).reshape(len(cells), -1).T.tobytes()
+        return _rebuild, (planes, cells.dtype.str, value.dtype.str, value.shape, steps)
 
 
 def pack(message: Any) -> bytes:
     stream = io.BytesIO()
-    _Narrower(stream, protocol=4).dump(message)
-    return zlib.compress(stream.getvalue(), 2)
+    _Packer(stream, protocol=4).dump(message)
+    # Counts have runs of zeros but no longer repeats, so looking for runs only is small and quick.
+    squeezer = zlib.compressobj(strategy=zlib.Z_RLE)
+    return squeezer.compress(stream.getvalue()) + squeezer.flush()
 
 
 def unpack(packed: bytes) -> Any:
