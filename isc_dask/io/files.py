@@ -21,6 +21,7 @@ from isc_dask.io.cells import Notation
 from isc_dask.io.columns import EXCLUDED, check_unique, join_sites, listing, select
 from isc_dask.io.delimited import read_delimited
 from isc_dask.io.inputs import as_table
+from isc_dask.io.outputs import Location
 from isc_dask.io.placeholders import blank_out, placeholder_notes
 from isc_dask.io.scan import scan
 from isc_dask.io.source import Options, Source, clean_name, requested
@@ -28,7 +29,6 @@ from isc_dask.model.table import Table
 
 IN_MEMORY_BYTES = 128 * 2**20
 
-Location = str | os.PathLike[str]
 Reader = Callable[[OpenFile, Options], Source | Table]
 
 _READERS: dict[str, Reader] = {
@@ -77,7 +77,7 @@ def read_table(
     sheet : the sheet of a workbook that has several.
     spill_dir : where a large file's parsed rows are kept; all workers must see it.
     """
-    files = _expand([paths] if isinstance(paths, str | os.PathLike) else list(paths))
+    files = expand([paths] if isinstance(paths, str | os.PathLike) else list(paths))
     options = Options(
         columns=None if columns is None else _names(columns),
         exclude=_names(exclude),
@@ -134,7 +134,7 @@ def _check(options: Options) -> None:
             raise ValueError(f"Both asked for and excluded: {listing(both)}.")
 
 
-def _expand(locations: Sequence[Location]) -> list[OpenFile]:
+def expand(locations: Sequence[Location]) -> list[OpenFile]:
     files = {}
     for location in [os.fspath(each) for each in locations]:
         try:

@@ -1,7 +1,6 @@
 """Write one labelled row per input row, as CSV or Parquet."""
 
 import os
-import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -13,6 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
+from isc_dask.io.outputs import check_output_file, draft_beside, flush, local_path
 from isc_dask.model.table import Table
 
 _SEPARATORS = {".csv": ",", ".csv.gz": ",", ".tsv": "\t", ".tsv.gz": "\t"}
@@ -25,15 +25,9 @@ _NEGATIVE_NUMBER = r"^-\d+(\.\d+)?$"
 
 def check_labels_path(path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
     """Raise what `write_labels` would about this path, so that a long fit is not wasted."""
-    target = Path(path).expanduser()
-    if not target.name.lower().endswith((*_SEPARATORS, *_PARQUET)):
+    if not Path(path).name.lower().endswith((*_SEPARATORS, *_PARQUET)):
         raise ValueError(f"The labels file must end in .csv, .tsv, .csv.gz or .parquet: {path}")
-    if target.is_dir():
-        raise IsADirectoryError(f"{path} is a folder.")
-    if target.exists() and not overwrite:
-        raise FileExistsError(f"{path} exists. Give --overwrite to replace it.")
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"There is no folder {target.parent} for {target.name}.")
+    check_output_file(path, overwrite=overwrite)
 
 
 def write_labels(
@@ -46,13 +40,12 @@ def write_labels(
     """
     check_labels_path(path, overwrite=overwrite)
     name = Path(path).name.lower()
-    target = Path(path).expanduser().resolve()
+    target = local_path(path)
     separator = next((mark for end, mark in _SEPARATORS.items() if name.endswith(end)), None)
-    draft = target.with_name(f".{uuid.uuid4().hex}.part")
+    draft = draft_beside(target)
     try:
         _write(_labelled_rows(table, labels), draft, separator, name.endswith(".gz"))
-        with open(draft, "r+b") as written:
-            os.fsync(written.fileno())
+        flush(draft)
         check_labels_path(path, overwrite=overwrite)  # it may have appeared meanwhile
         draft.replace(target)
     finally:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from isc_dask.model import rules
 from isc_dask.model.text import format_bounds, format_table
 
 SHOWN_CLUSTERS, SHOWN_COLUMNS = 40, 5
@@ -49,6 +50,14 @@ class SubspaceCluster:
     @property
     def level(self) -> int:
         return len(self.dimensions)
+
+    def query(self) -> str:
+        """`bounds` for `DataFrame.query`; `rule_precision` and `rule_recall` judge the match."""
+        return rules.pandas_query(self.bounds)
+
+    def sql(self) -> str:
+        """`bounds` for a WHERE clause. As in `query`, a missing value passes its range."""
+        return rules.sql(self.bounds)
 
     def __repr__(self) -> str:
         return f"{self.size:,} rows: {format_bounds(self.bounds, 2 * SHOWN_COLUMNS)}"

@@ -1,0 +1,83 @@
+"""Check where a result may go, and put it there whole or not at all."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+Location = str | os.PathLike[str]
+
+
+def local_path(path: Location) -> Path:
+    if "://" in os.fspath(path):
+        raise ValueError("Models and results need a path on a local or mounted disk, not a URL.")
+    return Path(path).expanduser().resolve()
+
+
+def check_parent(target: Path) -> None:
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"There is no folder {target.parent} for {target.name}.")
+    if not os.access(target.parent, os.W_OK):
+        raise PermissionError(f"The folder {target.parent} is not writable.")
+
+
+def already_exists(path: Location) -> FileExistsError:
+    return FileExistsError(f"{path} exists. Give --overwrite (overwrite=True) to replace it.")
+
+
+def check_output_file(path: Location, *, overwrite: bool) -> None:
+    target = local_path(path)
+    if target.is_dir():
+        raise IsADirectoryError(f"{path} is a folder.")
+    if target.exists() and not overwrite:
+        raise already_exists(path)
+    check_parent(target)
+
+
+def draft_beside(target: Path) -> Path:
+    """On the same disk, so that renaming it is one step."""
+    return target.with_name(f".{uuid.uuid4().hex}.part")
+
+
+def flush(file: Path) -> None:
+    with open(file, "r+b") as written:
+        os.fsync(written.fileno())
+
+
+def _set_aside(folder: Path) -> Path:
+    return folder.parent / f".{folder.name}.replaced"
+
+
+def surviving(folder: Path) -> Path:
+    """The folder, or its old contents if `replacing_folder` was killed between its two renames."""
+    return _set_aside(folder) if not folder.exists() and _set_aside(folder).exists() else folder
+
+
+def _discard(folder: Path) -> None:
+    """Rename first, so that a half-deleted folder never has a name that is read."""
+    if folder.exists():
+        shutil.rmtree(folder.rename(draft_beside(folder)), ignore_errors=True)
+
+
+@contextmanager
+def replacing_folder(target: Path) -> Iterator[Path]:
+    """Yield a new folder that takes the place of `target` if the block succeeds."""
+    draft, old = draft_beside(target), _set_aside(target)
+    try:
+        draft.mkdir()
+        if target.exists():
+            shutil.copymode(target, draft)  # a private folder stays private
+        yield draft
+        for file in filter(Path.is_file, draft.rglob("*")):
+            flush(file)
+        if target.exists():
+            _discard(old)
+            target.rename(old)
+        draft.rename(target)
+    finally:
+        if surviving(target) == old:
+            old.rename(target)
+        shutil.rmtree(draft, ignore_errors=True)
+    _discard(old)
