@@ -1,0 +1,70 @@
+"""`isc-dask fit`: from files to clusters, a saved model and labelled rows."""
+
+from argparse import Namespace
+from collections import defaultdict
+from typing import Any
+
+from isc_dask.cli.paths import check_results, read_inputs
+from isc_dask.cli.printing import say_columns, say_model, say_sites
+from isc_dask.cli.running import progress, scheduler
+from isc_dask.cli.terminal import say
+from isc_dask.estimator import ISC
+from isc_dask.io.labels import write_labels
+from isc_dask.model.table import Table
+from isc_dask.sites.fit import STAGES
+
+_PLAIN_PARAMETERS = (
+    "min_cluster_size",
+    "max_dimensions",
+    "target_quality",
+    "strategy",
+    "align_sites",
+)
+
+
+def run(arguments: Namespace) -> None:
+    check_results(arguments)
+    with scheduler(arguments) as ours:
+        if not ours:
+            return
+        table = read_inputs(arguments)
+        if arguments.align_sites and len(table.parts) < 2:
+            raise ValueError("--align-sites needs several files, one for each site.")
+        say_columns(table.columns, table.skipped)
+        with progress(STAGES) as begin:
+            model = ISC(**_parameters(arguments)).fit(table, progress=begin)
+        say_model(model)
+        if len(table.parts) > 1:
+            say_sites(model)
+        _write_results(model, table, arguments)
+
+
+def _parameters(arguments: Namespace) -> dict[str, Any]:
+    parameters = {name: getattr(arguments, name) for name in _PLAIN_PARAMETERS}
+    for name in ("eps", "min_samples"):
+        levels = getattr(arguments, name)
+        parameters[name] = levels[0] if levels and len(levels) == 1 else levels
+    for name, choices in ("include", arguments.include_at), ("exclude", arguments.exclude_from):
+        by_level = defaultdict(list)
+        for level, columns in choices or ():
+            by_level[level] += columns
+        parameters[name] = dict(by_level) or None
+    return {name: value for name, value in parameters.items() if value is not None}
+
+
+def _write_results(model: ISC, table: Table, arguments: Namespace) -> None:
+    overwrite = arguments.overwrite
+    if arguments.output:
+        from isc_dask.io.store import save_model
+
+        saved = model.get_params(), model.fitted_, model.labels_
+        save_model(arguments.output, *saved, overwrite=overwrite, missing=arguments.missing)
+        say(f"Saved the model to {arguments.output}")
+    if arguments.labels:
+        write_labels(table, model.labels_, arguments.labels, overwrite=overwrite)
+        say(f"Wrote the labels to {arguments.labels}")
+    if arguments.report:
+        from isc_dask.views.report import write_report
+
+        write_report(model.fitted_, arguments.report, overwrite=overwrite)
+        say(f"Wrote the report to {arguments.report}")

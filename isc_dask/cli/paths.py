@@ -1,0 +1,56 @@
+"""Read a command's inputs, and keep its results from landing on them."""
+
+from argparse import Namespace
+from collections.abc import Sequence
+from typing import Any
+
+from fsspec.implementations.local import LocalFileSystem
+
+from isc_dask.cli.running import progress
+from isc_dask.io.files import expand, read_table
+from isc_dask.io.labels import check_labels_path
+from isc_dask.io.outputs import check_output_file, local_path
+from isc_dask.model.table import Table
+
+_READER_OPTIONS = (
+    *("columns", "exclude", "id", "missing", "separator", "decimal"),
+    *("header", "skip_rows", "encoding", "sheet", "spill_dir"),
+)
+
+
+def read_inputs(arguments: Namespace, **overrides: Any) -> Table:
+    options = {name: getattr(arguments, name) for name in _READER_OPTIONS}
+    with progress(["reading"]):
+        return read_table(arguments.inputs, **options | overrides)
+
+
+def check_results(arguments: Namespace) -> None:
+    """Refuse now whatever would be refused after the work."""
+    given = {name: value for name, value in vars(arguments).items() if value is not None}
+    taken = [given["model"]] if "model" in given else []
+    if "inputs" in given:
+        files = expand(given["inputs"])
+        taken += [file.path for file in files if isinstance(file.fs, LocalFileSystem)]
+    for name in ("output", "labels", "report"):
+        if name in given:
+            _check_apart(given[name], taken)
+            taken.append(given[name])
+    if "output" in given:
+        from isc_dask.io.store import check_store_path
+
+        check_store_path(given["output"], overwrite=arguments.overwrite)
+    if "labels" in given:
+        check_labels_path(given["labels"], overwrite=arguments.overwrite)
+    if "report" in given:
+        check_output_file(given["report"], overwrite=arguments.overwrite)
+
+
+def _check_apart(result: str, others: Sequence[str]) -> None:
+    target = local_path(result)
+    for other in map(local_path, others):
+        same = target.exists() and other.exists() and target.samefile(other)
+        if same or target.is_relative_to(other) or other.is_relative_to(target):
+            raise ValueError(
+                f"Cannot write {result}: it is, holds or lies in {other}, which this command "
+                "also uses."
+            )

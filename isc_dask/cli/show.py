@@ -1,0 +1,44 @@
+"""`isc-dask show`: a saved model, for people or as JSON."""
+
+import json
+from argparse import Namespace
+from dataclasses import asdict
+from typing import Any
+
+from isc_dask.cli.paths import check_results
+from isc_dask.cli.printing import say_columns, say_model, say_sites
+from isc_dask.cli.terminal import say, warn
+from isc_dask.estimator import ISC
+from isc_dask.views.tables import summary_frame
+
+
+def run(arguments: Namespace) -> None:
+    check_results(arguments)
+    model = ISC.load(arguments.model)
+    if arguments.json:
+        text = json.dumps(_document(model), indent=2)
+        say(*text.splitlines())
+    else:
+        say_columns(model.fitted_.columns, model.fitted_.skipped)
+        say_model(model)
+        if len(model.sites_) > 1:
+            say_sites(model)
+    if arguments.report:
+        from isc_dask.views.report import write_report
+
+        write_report(model.fitted_, arguments.report, overwrite=arguments.overwrite)
+        (warn if arguments.json else say)(f"Wrote the report to {arguments.report}")
+
+
+def _document(model: ISC) -> dict[str, Any]:
+    fitted = model.fitted_
+    return {
+        "n_rows": fitted.n_rows,
+        "columns": fitted.columns,
+        "skipped": fitted.skipped,
+        "clusters": summary_frame(fitted).reset_index().to_dict("records"),
+        "ranking": [preference.column for preference in fitted.preferences],
+        "sites": [asdict(site) for site in fitted.sites],
+        "traffic": {name: asdict(traffic) for name, traffic in fitted.traffic.items()},
+        "notes": fitted.notes,
+    }
