@@ -1,0 +1,28 @@
+"""Pictures of a fitted model, drawn from its stored counts: no rows are read.
+
+Each plot takes the model and `ax`, and returns the Axes that it drew on. `ax` may be an Axes, an
+empty Figure that is then sized to fit, or None for a new pyplot figure.
+"""
+
+try:
+    import matplotlib  # noqa: F401
+except ImportError as error:
+    raise ImportError(
+        "Plots and reports need matplotlib, from the extra 'plot': pip install 'isc-dask[plot]'"
+    ) from error
+
+from isc_dask.plots.densities import cluster, density
+from isc_dask.plots.grids import cluster_map, sites
+from isc_dask.plots.steps import levels, ranking
+from isc_dask.plots.trees import dendrogram, hierarchy
+
+__all__ = [
+    "cluster",
+    "cluster_map",
+    "dendrogram",
+    "density",
+    "hierarchy",
+    "levels",
+    "ranking",
+    "sites",
+]

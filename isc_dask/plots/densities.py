@@ -1,0 +1,139 @@
+"""Columns' densities: one alone, or a cluster's against the other rows'."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+
+from isc_dask.model.bins import Bins
+from isc_dask.model.text import format_range
+from isc_dask.plots import canvas
+from isc_dask.plots.canvas import BLUE, GREY, INK, VERMILION, Model, Target
+
+TAIL = 0.005  # of the rows at each end may be off the plot, so that outliers do not squash it
+FEWEST_CELLS, MOST_CELLS = 12, 240
+PEAK = 0.66  # of a strip's height; the rest is for its scale
+
+
+def _rows_below(bins: Bins, column: int, histogram: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Rows are spread evenly over their bin, as bins differ in width. Open bins are left out."""
+    counts = histogram[:-1] * (bins.widths[column] > 0)
+    return np.interp(values, bins.edges[column], np.r_[0, counts.cumsum()])
+
+
+def _bulk(bins: Bins, column: int, histogram: np.ndarray) -> tuple[float, float]:
+    closed = histogram * np.append(bins.widths[column] > 0, False)
+    first, last = bins.quantiles(closed, [TAIL, 1 - TAIL]) if closed.any() else (0, -2)
+    return bins.edges[column, first], bins.edges[column, last + 1]
+
+
+def _span(ranges: Sequence[tuple[float, float]]) -> tuple[float, float]:
+    low, high = float(np.min(ranges)), float(np.max(ranges))
+    margin = (high - low) / 50
+    return low - margin, high + margin
+
+
+def _even_cells(
+    bins: Bins, column: int, histogram: np.ndarray, low: float, high: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Edges of equal cells, as fine as the rows can fill, and the rows per unit in each."""
+    first, last = _bulk(bins, column, histogram)
+    wanted = 2 * histogram[:-1].sum() ** (1 / 3) * (high - low) / (last - first)
+    edges = np.linspace(low, high, int(np.clip(wanted, FEWEST_CELLS, MOST_CELLS)) + 1)
+    return edges, np.diff(_rows_below(bins, column, histogram, edges)) / np.diff(edges)
+
+
+def density(
+    ax: Target,
+    bins: Bins,
+    column: int,
+    histogram: np.ndarray,
+    *,
+    name: str = "",
+    windows: Sequence[tuple[float, float]] = (),
+    eps: float | None = None,
+    min_samples: float | None = None,
+) -> Axes:
+    """One column's density, from its `histogram` over `bins`, with `windows` shaded.
+
+    With `eps`, the height is the rows within ε of each value, and `min_samples` is drawn as the
+    threshold that it must pass. Otherwise the height is rows per unit of the column.
+    """
+    ax = canvas.axes(ax, canvas.short_names([name])[0], 2.4)
+    low, high = _span([_bulk(bins, column, histogram), *windows])
+    if eps is not None and eps > 0:
+        edges = np.linspace(low, high, MOST_CELLS + 1)
+        middles = (edges[:-1] + edges[1:]) / 2
+        below, up_to = _rows_below(bins, column, histogram, np.add.outer([-eps, eps], middles))
+        ax.stairs(up_to - below, edges, fill=True, color=GREY)
+        ax.set_ylabel("rows within ε")
+        if min_samples is not None:
+            ax.axhline(min_samples, color=VERMILION, linestyle="--", label="μ")
+    else:
+        edges, heights = _even_cells(bins, column, histogram, low, high)
+        ax.stairs(heights, edges, fill=True, color=GREY)
+        ax.set_ylabel("rows per unit")
+    for window in windows:
+        ax.axvspan(*window, color=BLUE, alpha=0.25, linewidth=0)
+    ax.set_xlim(low, high)
+    return ax
+
+
+def _draw_scale(ax: Axes, base: float, low: float, high: float) -> None:
+    ax.hlines(base, 0, 1, color=INK, linewidth=0.6)
+    ticks = np.asarray(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high))
+    ticks = ticks[(ticks >= low) & (ticks <= high)]
+    places = (ticks - low) / (high - low)
+    ax.vlines(places, base - 0.05, base, color=INK, linewidth=0.6)
+    digits = max(int(np.log10(max(abs(low), abs(high)) / (high - low))) + 3, 6)
+    for place, tick in zip(places, ticks, strict=True):
+        ax.text(place, base - 0.08, f"{tick:.{digits}g}", ha="center", va="top", size=8, color=INK)
+
+
+def cluster(model: Model, label: int = 0, *, ax: Target = None, max_columns: int = 8) -> Axes:
+    """Cluster `label` against all other rows, in its own columns, the most telling first.
+
+    Each strip has its column's scale and, on the right, the cluster's range. Both shapes are
+    drawn to the same height, so that a small cluster shows.
+    """
+    fitted = canvas.fitted_of(model)
+    canvas.check_limit(max_columns)
+    if not fitted.clusters:
+        return canvas.nothing(ax)
+    if not 0 <= label < len(fitted.clusters):
+        raise ValueError(f"label must be from 0 to {len(fitted.clusters) - 1}; got {label}.")
+    one, bins = fitted.clusters[label], fitted.assigner.bins
+    shown = list(one.bounds)[:max_columns]
+    title = f"Cluster {label}: {one.size:,} rows" + canvas.part_of(columns=(len(shown), one.level))
+    ax = canvas.axes(ax, title, 0.75 + 0.68 * len(shown))
+    names, labels = canvas.short_names(fitted.columns), []
+    for row, name in enumerate(shown):
+        at = one.columns.index(name)
+        column, members = one.dimensions[at], fitted.profiles[label][at]
+        sampled = fitted.summary.histograms[:, column].sum(axis=0)
+        low, high = _span([_bulk(bins, column, sampled), one.bounds[name]])
+        for counts, colour in (((sampled - members).clip(min=0), GREY), (members, BLUE)):
+            edges, heights = _even_cells(bins, column, counts, low, high)
+            heights = PEAK * heights / (heights.max() or 1) - row
+            places = (edges - low) / (high - low)
+            ax.stairs(heights, places, baseline=-row, fill=True, color=colour, alpha=0.75)
+        _draw_scale(ax, -row, low, high)
+        ax.text(1.02, PEAK / 2 - row, format_range(*one.bounds[name]), va="center", size=9)
+        labels.append(names[column])
+    ax.set(xlim=(0, 1), ylim=(PEAK - len(shown), PEAK + 0.05), xticks=[])
+    ax.set_yticks(PEAK / 2 - np.arange(len(shown)), labels)
+    ax.tick_params(left=False)
+    ax.spines[:].set_visible(False)
+    ax.legend(
+        [Patch(color=colour, alpha=0.75) for colour in (BLUE, GREY)],
+        ["this cluster", "all other rows"],
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0),
+        borderaxespad=0,
+        ncols=2,
+        frameon=False,
+        fontsize=9,
+    )
+    return ax

@@ -1,0 +1,82 @@
+"""A fitted model as an HTML table, for Jupyter and the report."""
+
+from collections.abc import Collection, Iterable, Sequence
+from html import escape
+
+from isc_dask.model.cluster import SHOWN_CLUSTERS, SHOWN_COLUMNS
+from isc_dask.model.fitted import Fitted
+from isc_dask.model.text import format_bounds
+
+
+class Html(str):
+    """Markup that is already safe. Any other string is escaped on its way into a page."""
+
+
+def element(tag: str, *children: str, **attributes: str) -> Html:
+    inside = "".join(child if isinstance(child, Html) else escape(child) for child in children)
+    settings = "".join(f' {name}="{escape(value)}"' for name, value in attributes.items())
+    return Html(f"<{tag}{settings}>" + (f"{inside}</{tag}>" if tag != "img" else ""))
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]], text: Collection[int]) -> Html:
+    """The columns numbered in `text` are aligned to the left, and figures to the right."""
+
+    def line(tag: str, cells: Sequence[str]) -> Html:
+        styles = (f"text-align:{'left' if at in text else 'right'}" for at in range(len(cells)))
+        return element(
+            "tr", *(element(tag, c, style=s) for c, s in zip(cells, styles, strict=True))
+        )
+
+    body = element("tbody", *(line("td", row) for row in rows))
+    return element("table", element("thead", line("th", header)), body)
+
+
+def format_share(share: float) -> str:
+    """A percentage that does not round a few rows to none."""
+    return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}"
+
+
+def counted(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'s' * (n != 1)}"
+
+
+def headline(fitted: Fitted) -> str:
+    n_noise = max(fitted.n_rows - sum(cluster.n_labelled for cluster in fitted.clusters), 0)
+    return (
+        f"{counted(len(fitted.clusters), 'cluster')} in {counted(fitted.n_rows, 'row')} and "
+        f"{counted(len(fitted.columns), 'column')}; "
+        f"{format_share(n_noise / fitted.n_rows)} of the rows are noise"
+    )
+
+
+def clusters_table(fitted: Fitted, names: Sequence[str]) -> Html:
+    """The first clusters, one for each of `names`."""
+    labels = {cluster.id: str(label) for label, cluster in enumerate(fitted.clusters)}
+    header = ["label", "rows", "share", "strength", "inside", "columns and ranges"]
+    rows = [
+        [
+            name,
+            f"{cluster.size:,}",
+            format_share(cluster.size / fitted.n_rows),
+            f"{cluster.strength:.2f}",
+            ", ".join(labels[parent] for parent in cluster.parents),
+            format_bounds(cluster.bounds, SHOWN_COLUMNS),
+        ]
+        for name, cluster in zip(names, fitted.clusters, strict=False)
+    ]
+    if not any(row[4] for row in rows):
+        for row in (header, *rows):
+            del row[4]
+    return table(header, rows, text={len(header) - 1})
+
+
+def model_html(fitted: Fitted) -> str:
+    n = len(fitted.clusters)
+    parts = [element("p", element("strong", headline(fitted)))]
+    if n:
+        parts.append(clusters_table(fitted, [str(label) for label in range(SHOWN_CLUSTERS)]))
+    if n > SHOWN_CLUSTERS:
+        parts.append(element("p", f"and {n - SHOWN_CLUSTERS} more: see summary()"))
+    parts += [element("p", note) for note in fitted.notes]
+    # Notebooks typeset whatever lies between two dollar signs, except under these classes.
+    return str(element("div", *parts, **{"class": "tex2jax_ignore mathjax_ignore"}))
