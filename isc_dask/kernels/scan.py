@@ -16,6 +16,7 @@ PLATEAU_STEP = 3.0
 NEGLIGIBLE = 0.05
 # A bell is fitted over this many standard deviations on either side, to see the plateau too.
 SURROUNDINGS = 7.0
+FOOT = 3.3  # deviations within which all but a thousandth of a bell lies
 
 
 @kernel
@@ -182,37 +183,53 @@ def find_valleys(
 def fit_bell(
     counts: np.ndarray, edges: np.ndarray, mean: float, sd: float
 ) -> tuple[float, float, float, float]:
-    """Fit a bell on a flat plateau near a first guess, by expectation and maximisation.
+    """Fit a bell on a flat plateau near a first guess.
 
+    The plateau is read off the flanks, and the rows are then shared between it and the bell.
     Returns the mean, the standard deviation, the rows in the bell and the plateau's density.
     """
     mass = plateau = 0.0
-    for step in range(12):
-        low = max(mean - SURROUNDINGS * sd, edges[0])
-        high = min(mean + SURROUNDINGS * sd, edges[-1])
-        rows = inside = first = second = 0.0
+    for _ in range(12):
+        low = max(-SURROUNDINGS, (edges[0] - mean) / sd)
+        high = min(SURROUNDINGS, (edges[-1] - mean) / sd)
+        first, last = len(counts), 0
+        left = right = under_bell = 0.0
         for at in range(len(counts)):
-            if edges[at + 1] <= low or counts[at] == 0:
-                continue
-            if edges[at] >= high:
+            start, stop = (edges[at] - mean) / sd, (edges[at + 1] - mean) / sd
+            if start >= high:
                 break
-            start = (max(edges[at], low) - mean) / sd
-            stop = (min(edges[at + 1], high) - mean) / sd
-            count = counts[at] * (stop - start) * sd / (edges[at + 1] - edges[at])
+            if stop > low and stop > start:
+                first, last = min(first, at), at
+                density = counts[at] / (stop - start)
+                left += density * max(min(stop, -FOOT) - max(start, low), 0.0)
+                right += density * max(min(stop, high) - max(start, FOOT), 0.0)
+                under_bell += density * max(min(stop, FOOT) - max(start, -FOOT), 0.0)
+        foot = min(high, FOOT) - max(low, -FOOT)
+        level = (left + right + 0.5) / max(high - low - foot, 1.0)
+        if min(-low, high) > FOOT + 1:  # one flank may hold a neighbour and not the plateau
+            level = min(level, 3 * (left + 1) / (-low - FOOT), 3 * (right + 1) / (high - FOOT))
+        mass, plateau = under_bell - level * foot, level / sd
+        if not mass >= 1:
+            return mean, sd, 0.0, plateau
+
+        total = moment = square = 0.0
+        below = math.erf(max((edges[first] - mean) / sd, low) / 2**0.5)
+        for at in range(first, last + 1):
+            start, stop = (edges[at] - mean) / sd, (edges[at + 1] - mean) / sd
+            density = counts[at] / max(stop - start, 1e-300)
+            start, stop = max(start, low), min(stop, high)
+            above = math.erf(stop / 2**0.5)
+            bell, below = mass * (above - below) / 2, above
+            weight = density * (stop - start) * bell / (bell + level * (stop - start) + 1e-300)
             centre = (start + stop) / 2
-            weight = 0.9 if abs(centre) < 2 or start < 0 < stop else 0.0
-            if step:
-                bell = mass * (math.erf(stop / 2**0.5) - math.erf(start / 2**0.5)) / 2
-                weight = bell / (bell + plateau * (stop - start) * sd + 1e-300)
-            rows += count
-            inside += weight * count
-            first += weight * count * centre
-            second += weight * count * (centre**2 + min(stop - start, 2.0) ** 2 / 12)
-        if inside < 1:
-            return mean, sd, 0.0, rows / max(high - low, 1e-300)
-        shift = first / inside
-        mean, sd = mean + shift * sd, sd * math.sqrt(max(second / inside - shift**2, 0.01))
-        mass, plateau = inside, (rows - inside + 0.5) / max(high - low, 1e-300)
+            total += weight
+            moment += weight * centre
+            square += weight * (centre**2 + min(stop - start, 2.0) ** 2 / 12)
+        shift = moment / max(total, 1e-300)
+        stretch = math.sqrt(max(square / max(total, 1e-300) - shift**2, 0.1))
+        mean, sd = mean + shift * sd, sd * stretch
+        if abs(shift) + abs(stretch - 1) < 0.005:
+            break
     return mean, sd, mass, plateau
 
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from isc_dask.model.text import format_bounds, format_table
 
 SHOWN_REGIONS = 20
@@ -61,6 +63,33 @@ class Level:
             [f"{c.size:,}", f"{c.eps:.3g}", f"{c.min_samples:.0f}", format_bounds(c.bounds, 5)]
             for c in self.clusters[:SHOWN_REGIONS]
         ]
-        title = f"Level {self.level}: {len(self.clusters)} dense regions"
-        title += f", quality {self.quality:.2f}, jitter {self.jitter:.2f}"
-        return f"{title}\n{format_table(['rows', 'eps', 'min_samples', 'ranges'], rows)}"
+        lines = [self.title]
+        if rows:
+            lines.append(format_table(["rows", "eps", "min_samples", "ranges"], rows))
+        if (hidden := len(self.clusters) - len(rows)) > 0:
+            lines.append(f"and {hidden:,} more")
+        return "\n".join(lines)
+
+    @property
+    def title(self) -> str:
+        if not (n := len(self.clusters)):
+            return f"Level {self.level}: no dense regions"
+        title = f"Level {self.level}: {n:,} dense region{'s' * (n > 1)}"
+        return f"{title}, quality {self.quality:.2f}, jitter {self.jitter:.2f}"
+
+
+@dataclass(frozen=True, eq=False)
+class Density:
+    """One column among `n_rows` rows: `neighbours[i]` of them lie within `eps` of `values[i]`.
+
+    `windows` are the ranges that the level keeps. `bulk` holds 99% of the rows.
+    """
+
+    column: str
+    n_rows: int
+    values: np.ndarray
+    neighbours: np.ndarray
+    eps: float
+    min_samples: float
+    windows: tuple[tuple[float, float], ...]
+    bulk: tuple[float, float]

@@ -65,3 +65,18 @@ class Region:
             abs(a.mean - b.mean) <= max(a.sd, b.sd)
             for a, b in zip(sorted(self.windows), sorted(other.windows), strict=True)
         )
+
+    def pooled(self, other: "Region") -> "Region":
+        """This region with the rows of another, which has at least its columns."""
+        weight = other.mass / max(self.mass + other.mass, 1e-9)
+        others = {window.column: window for window in other.windows}
+
+        def pool(a: Window, b: Window) -> Window:
+            shift = b.mean - a.mean
+            variance = (1 - weight) * a.sd**2 + weight * b.sd**2 + weight * (1 - weight) * shift**2
+            low, high = min(a.low, b.low), max(a.high, b.high)
+            return a._replace(low=low, high=high, mean=a.mean + weight * shift, sd=variance**0.5)
+
+        windows = tuple(w if w.fixed else pool(w, others[w.column]) for w in self.windows)
+        evidence = self.evidence + other.evidence
+        return Region(windows, self.size + other.size, self.mass + other.mass, evidence)

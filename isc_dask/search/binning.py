@@ -69,6 +69,8 @@ def fine_grids(columns: list[Values], eps: Mapping[int, float]) -> dict[int, tup
             step = radius / CELLS_PER_EPS
             while step > bulk / N_BINS > 0:  # halving keeps ε a whole number of steps
                 step /= 2
+            if not (values % 1).any():  # whole numbers must not be rounded to within ε
+                step = 2.0 ** np.floor(np.log2(step))
             grids[column] = (float(values[len(values) // 2]), step)
     return grids
 

@@ -28,7 +28,7 @@ def find_seeds(counts: np.ndarray, marginals: Marginals, least_z: float) -> list
         column = int(columns[at])
         z, start, stop, inside, plateau = bumps[column, picks[at]].tolist()
         window = marginals.fit_window(counts[column], column, int(start), int(stop), 1)
-        if window.share < 0.5:
+        if marginals.is_narrow(window):
             seeds.append(Region((window,), inside, inside - plateau, z * z / 2))
     return seeds
 
@@ -55,6 +55,7 @@ def find_bump_clusters(
     steered = steered_windows(Region(()), scope, table, everywhere, 1.0)
     seeds = [*(Region((window,)) for window in steered), *start]
     automatic = settings.automatic(1) & ~settings.included[0].any()
+    strong = scope.strict_z**2 / 2
     found, tried = list[Region](), list[Region]()
     for _ in range(MAX_PASSES):
         claimed = rows.derive(boxes.claim, [region.box for region in found])
@@ -77,8 +78,10 @@ def find_bump_clusters(
             for region in descend(claimed, scope, seeds)
             if _acceptable(region, scope, certain) and not any(map(region.resembles, found))
         ]
-        # A seed that led to a cluster may lead to another once that one's rows are claimed.
-        tried += [seed for seed in seeds if not _explained(seed, new)]
+        # A seed is worth another try once new clusters have claimed rows in its column.
+        changed = frozenset[int]().union(*(region.columns for region in new))
+        tried = [seed for seed in tried if not seed.columns & changed or seed.evidence < strong]
+        tried += [seed for seed in seeds if not seed.columns & changed]
         found += new
         more = any(not any(map(seed.resembles, tried)) for seed in waiting)
         if not seeds or not (new or more):
@@ -109,7 +112,7 @@ def _acceptable(region: Region, scope: Scope, certain: Sequence[Region]) -> bool
     # one heaped value, and have a level plateau that runs on past both of its sides.
     column, low, high, mean, sd, *_ = region.windows[0]
     level = density.on_level_plateau(
-        scope.marginals.running[column], scope.bins.edges[column], mean, sd
+        scope.marginals.counts[column], scope.bins.edges[column], mean, sd
     )
     return level and high - low >= 3 and any(map(region.resembles, certain))
 

@@ -1,7 +1,7 @@
 """Density in one column: bumps on a plateau, valleys, and DBSCAN with a user's ε and μ."""
 
 import math
-from functools import cache
+from functools import cache, cached_property
 from statistics import NormalDist
 
 import numpy as np
@@ -16,6 +16,8 @@ VALLEY_DEPTH = 0.7  # two equal bells have a valley this deep when they are 3 de
 CORE = 2.0  # a bell's core is this many deviations on either side...
 CORE_MASS = math.erf(CORE / 2**0.5)  # ...and holds this share of it
 ENRICHED = 1.5  # large tables make any trifle significant, so a difference must be this large too
+MOST_OTHERS = 0.5  # a window that holds most of the other rows too tells nothing apart
+NARROW = 0.15  # unless it covers no more than this share of the column's span
 LOST = 0.002  # the share of a bell-shaped cluster that its box may leave out
 
 
@@ -26,8 +28,8 @@ def strict_z(n_tests: float) -> float:
 
 
 def valley_z(n_columns: int) -> float:
-    """`strict_z` for a valley, which chooses its peaks as well as its own window."""
-    return strict_z(N_WINDOWS**2 * n_columns)
+    """`strict_z` for a valley, which chooses both of its peaks as well as its own window."""
+    return strict_z(N_WINDOWS**3 * n_columns)
 
 
 @cache
@@ -43,10 +45,10 @@ def find_bumps(counts: np.ndarray, bins: Bins, least_z: float, wanted: int = 1) 
     return found
 
 
-def find_valleys(counts: np.ndarray, edges: np.ndarray, n_bins: np.ndarray) -> np.ndarray:
+def find_valleys(counts: np.ndarray, edges: np.ndarray, n_bins: np.ndarray, depth: float = VALLEY_DEPTH) -> np.ndarray:
     """(histograms, [z, start, stop, depth]); z is 0 for none."""
     found = np.zeros((len(counts), 4))
-    scan.find_valleys(np.ascontiguousarray(counts, np.float32), edges, n_bins, VALLEY_DEPTH, found)
+    scan.find_valleys(np.ascontiguousarray(counts, np.float32), edges, n_bins, depth, found)
     return found
 
 
@@ -59,6 +61,18 @@ class Marginals:
         self.counts = bins.level_spikes(histograms)
         self.running = np.zeros(histograms.shape)
         self.counts.cumsum(axis=1, out=self.running[:, 1:])
+
+    @cached_property
+    def spans(self) -> np.ndarray:
+        """The width of each column's central 90%."""
+        total = self.running[:, -1:]
+        ends = [(self.running < share * total).sum(axis=1, keepdims=True) for share in (0.05, 0.95)]
+        low, high = (np.take_along_axis(self.bins.edges, end, axis=1)[:, 0] for end in ends)
+        return high - low
+
+    def is_narrow(self, window: Window) -> bool:
+        """Whether a window leaves out most other rows or, as clusters share bumps, most values."""
+        return window.share < MOST_OTHERS or 2 * CORE * window.sd < NARROW * self.spans[window.column]
 
     def between(self, column: int, low: float, high: float) -> float:
         ends = np.interp((low, high), self.bins.edges[column], self.running[column])
@@ -110,44 +124,62 @@ def dense_threshold(histogram: np.ndarray, marginals: Marginals, column: int, ep
     """An automatic μ for a given ε: clearly more rows than a typical ε-neighbourhood holds."""
     bins, table = marginals.bins, marginals.counts[column]
     total = max(table.sum(), 1.0)
-    near = neighbours(table, bins, column, eps)
-    order = near.argsort()
-    median = near[order[min(table[order].cumsum().searchsorted(total / 2), len(order) - 1)]]
+    median = 0.0
+    # Clusters in this column lower the table's median, but not that of a region outside them.
+    for counts in (table, histogram[:-1]):
+        near = neighbours(counts, bins, column, eps) / max(counts.sum(), 1.0)
+        order = near.argsort()
+        middle = counts[order].cumsum().searchsorted(counts.sum() / 2)
+        median = max(median, near[order[min(middle, len(order) - 1)]])
     low, high = np.interp(
         (0.01 * total, 0.99 * total), marginals.running[column], bins.edges[column]
     )
     # A bell's median row sees 1.5 times the even share, and its peak 1.25 times that. The median
     # of a column that is mostly clusters is no background, so it is capped near the former.
-    share = min(median / total, 1.6 * 2 * eps / max(high - low, 1e-300))
+    share = min(median, 1.6 * 2 * eps / max(high - low, 1e-300))
     typical = 1.3 * share * histogram[:-1].sum()
-    return float(math.ceil(typical + strict_z(N_WINDOWS) * math.sqrt(typical + 1) + 1))
+    least_z = strict_z(N_WINDOWS * bins.n_columns)
+    return float(math.ceil(typical + least_z * math.sqrt(typical + 1) + 1))
 
 
 def dbscan(
     histogram: np.ndarray, bins: Bins, column: int, eps: float, min_samples: float
-) -> tuple[list[tuple[int, int]], int]:
-    """DBSCAN's clusters as (lowest, highest) bins, and the number of core rows.
+) -> tuple[list[tuple[int, int]], int, np.ndarray]:
+    """DBSCAN's clusters as (lowest, highest) bins, its core rows, and each bin's neighbours.
 
-    A border value that two clusters reach goes to the lower one.
+    A border value that two clusters reach goes to the lower one. A bin of several values is taken
+    to be evenly filled, so that counts do not jump by whole bins.
     """
-    near = neighbours(histogram, bins, column, eps)
-    occupied = np.flatnonzero(histogram[: len(near)])
+    n, radius = bins.n_bins[column], eps * (1 + 1e-9)
+    counts, values, edges = histogram[:n], bins.means[column, :n], bins.edges[column, : n + 1]
+    filled = ~bins.single[column, :n] & (bins.widths[column, :n] > 0)
+    ends = np.interp([values - eps, values + eps], edges, np.r_[0, (counts * filled).cumsum()])
+    near = neighbours(counts * ~filled, bins, column, eps) + (ends[1] - ends[0])
+    occupied = np.flatnonzero(counts)
     cores = occupied[near[occupied] >= min_samples]
     if not len(cores):
-        return [], 0
-    values, radius = bins.means[column], eps * (1 + 1e-9)
-    breaks = np.flatnonzero(np.diff(values[cores]) > radius)
+        return [], 0, near
+    lowest, highest = np.where(filled, [edges[:-1], edges[1:]], values)
+    breaks = np.flatnonzero(lowest[cores[1:]] - highest[cores[:-1]] > radius)
     first = values[occupied].searchsorted(values[cores[np.r_[0, breaks + 1]]] - radius)
     last = values[occupied].searchsorted(values[cores[np.r_[breaks, -1]]] + radius, "right") - 1
     first[1:] = np.maximum(first[1:], last[:-1] + 1)
     runs = zip(occupied[first].tolist(), occupied[last].tolist(), strict=True)
-    return list(runs), int(histogram[cores].sum())
+    return list(runs), int(histogram[cores].sum()), near
 
 
-def on_level_plateau(running: np.ndarray, edges: np.ndarray, mean: float, sd: float) -> bool:
+def rows_between(counts: np.ndarray, edges: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """The rows from each place to the next, if they are spread evenly within bins."""
+    running = np.zeros(len(edges))
+    counts.cumsum(out=running[1:])
+    below = np.interp(places, edges, running)
+    return below[1:] - below[:-1]
+
+
+def on_level_plateau(counts: np.ndarray, edges: np.ndarray, mean: float, sd: float) -> bool:
     """Whether the rows around a bell run on, about level, well past both of its sides."""
     steps = mean + sd * np.array([-9, -6, -3, 3, 6, 9])
-    flanks = np.delete(np.diff(np.interp(steps, edges, running)), 2)
+    flanks = np.delete(rows_between(counts, edges, steps), 2)
     return bool(flanks.min() > flanks.max() / 3)
 
 
@@ -167,7 +199,7 @@ def find_band(counts: np.ndarray, least_z: float) -> tuple[int, float, float, fl
         )
         peak = mass / (sd * math.sqrt(2 * math.pi))
         if peak > 2 * plateau and on_level_plateau(
-            np.r_[0, counts[which].cumsum()], edges, mean, sd
+            counts[which], edges, mean, sd
         ):
             half = sd * math.sqrt(2 * math.log(peak / plateau))  # where the plateau takes over
             return int(which), mean, half, mass / (mass + 2 * half * plateau)

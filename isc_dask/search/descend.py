@@ -10,16 +10,17 @@ from isc_dask.kernels import scan
 from isc_dask.model.region import Region, Window
 from isc_dask.search import density
 from isc_dask.search.boxes import count_boxes
-from isc_dask.search.density import CORE, CORE_MASS, ENRICHED, Marginals
+from isc_dask.search.density import CORE, CORE_MASS, ENRICHED, MOST_OTHERS, Marginals
 from isc_dask.search.rows import Rows
 from isc_dask.search.scope import Scope
 
 PROPOSAL_Z = 3.0  # proposals are liberal: only the strict z decides what is kept
-MOST_OTHERS = 0.5  # a window that holds most of the other rows too tells nothing apart
 WHOLE = 0.75  # a window with this share of a region describes it; a smaller one divides it
 PURE = 0.9  # a bell with this share of the rows describes them, whatever its tails
 SKIRT = 0.2  # share of the rows outside a bell that a background may put beneath its core
+HOLLOW = 0.2  # a bell's middle holds twice as much as either side, not a fifth
 MOST_JITTER = 0.15  # a window has settled when refitting moves it by less, in deviations
+MOST_TURNOVER = 0.04  # or when its region's size changes by less than this share
 PATIENCE = 6  # rounds without a new column after which an unsettled region is a slope
 MAX_REGIONS = 2_000
 BATCH_CELLS = 2**22  # of histograms asked for at once
@@ -93,6 +94,10 @@ def _advance(
         region, jitter = _refit(before.region, scope.marginals, histograms[at], counts[at], least_z)
         if not region.windows or region.size < scope.least_rows:
             continue
+        # A window around a lumpy cluster may swing to and fro while its rows stay the same.
+        steady = abs(region.size - before.region.size) < MOST_TURNOVER * region.size
+        if steady and (region.quality > PURE or before.idle_rounds >= PATIENCE // 2):
+            jitter = 0.0
         lost = before.region.columns - region.columns
         descent = _Descent(region, (*before.dropped, *sorted(lost)), before.idle_rounds + 1)
         unused = descent.unused(scope.bins.n_columns)
@@ -127,7 +132,7 @@ def _refit(
 
     Also returns how far the least stable window moved, in its own deviations.
     """
-    bins, first = marginals.bins, region.windows[0]
+    first = region.windows[0]
     size = float(histograms[first.column, first.low : first.high + 1].sum())
     windows, mass, evidence, jitter = [], size, 0.0, 0.0
     for old in region.windows:
@@ -136,24 +141,40 @@ def _refit(
             evidence += size
             continue
         own = counts[old.column]
-        mean, sd, bell, plateau = scan.fit_bell(own, bins.edges[old.column], old.mean, old.sd)
-        core, flanks = 2 * CORE * sd, 2 * (scan.SURROUNDINGS - CORE) * sd
-        z = scan.excess_z(CORE_MASS * bell + plateau * core, core, plateau * flanks, flanks)
-        if z < least_z:
-            continue
-        new = marginals.window(old.column, mean, sd, bell, len(region.windows))
-        if len(region.windows) > 1:
-            low, high = (bins.code(old.column, mean + side * sd) for side in (-CORE, CORE))
-            z = min(z, marginals.enrichment(own, old.column, low, high + 1))
-        # What the bell leaves over must be spread like a background, and not be its own skirt.
-        present = float(own.sum())
-        skirt = plateau * core > max(SKIRT, ENRICHED * new.share) * (present - bell)
-        if z >= least_z and new.share < MOST_OTHERS and (bell > PURE * present or not skirt):
+        new, bell, z = _retune(old, own, marginals, len(region.windows))
+        if z >= least_z and marginals.is_narrow(new):
             windows.append(new)
             evidence += z * z / 2
             mass = min(mass, size * bell / max(float(own[old.low : old.high + 1].sum()), 1.0))
-            jitter = max(jitter, abs(mean - old.mean) / old.sd, abs(math.log(sd / old.sd)))
+            moved = abs(new.mean - old.mean) / old.sd, abs(math.log(new.sd / old.sd))
+            jitter = max(jitter, *moved)
     return Region(tuple(windows), size, mass, evidence), jitter
+
+
+def _retune(
+    old: Window, counts: np.ndarray, marginals: Marginals, level: int
+) -> tuple[Window, float, float]:
+    """The window refitted to this histogram, the rows in its bell, and the z with which it stands out."""
+    column, edges = old.column, marginals.bins.edges[old.column]
+    mean, sd, bell, plateau = scan.fit_bell(counts, edges, old.mean, old.sd)
+    # Half of a bell lies within 0.67 deviations. If that is hollow there are two: take the larger.
+    below, middle, above = density.rows_between(counts, edges, mean + sd * np.array([-2, -0.67, 0.67, 2]))
+    if middle < HOLLOW * min(below, above):
+        side = mean + (sd if above > below else -sd)
+        mean, sd, bell, plateau = scan.fit_bell(counts, edges, side, sd / 3)
+    core, flanks = 2 * CORE * sd, 2 * (scan.SURROUNDINGS - scan.FOOT) * sd
+    z = scan.excess_z(CORE_MASS * bell + plateau * core, core, plateau * flanks, flanks)
+    new, present = marginals.window(column, mean, sd, bell, level), float(counts.sum())
+    if level == 1 or z < PROPOSAL_Z:
+        return new, bell, z
+    # What the bell leaves over should be spread like a background. If it is the bell's own skirt,
+    # the cluster is lumpy or skewed, and ε must grow to take in all of it.
+    if bell < PURE * present and plateau * core > max(SKIRT, ENRICHED * new.share) * (present - bell):
+        low, high = np.interp([0.05 * present, 0.95 * present], np.r_[0, counts.cumsum()], edges)
+        mean, sd, bell = float(low + high) / 2, float(high - low) / 3.3, present
+        new = marginals.window(column, mean, sd, bell, level)
+    low, high = (marginals.bins.code(column, mean + side * sd) for side in (-CORE, CORE))
+    return new, bell, min(z, marginals.enrichment(counts, column, low, high + 1))
 
 
 def steered_windows(
@@ -173,11 +194,22 @@ def steered_windows(
         return []
     ranked = []
     for column in np.flatnonzero(candidates).tolist():
-        eps, min_samples = scope.thresholds(histograms[column], level, column, rate)
-        runs, preferring = density.dbscan(histograms[column], scope.bins, column, eps, min_samples)
+        histogram = histograms[column]
+        eps, min_samples = scope.thresholds(histogram, level, column, rate)
+        runs, preferring, _ = density.dbscan(histogram, scope.bins, column, eps, min_samples)
         if forced[column] and not runs and not settings.given(level)[column]:
-            runs = [tuple(scope.bins.quantiles(histograms[column], [0.0, 1.0]).tolist())]
-        ranked.append((preferring, [scope.marginals.fixed_window(column, *run) for run in runs]))
+            runs = [tuple(scope.bins.quantiles(histogram, [0.0, 1.0]).tolist())]
+        if level > 1 and not forced[column] and not settings.least_rows(level)[column]:
+            # With μ left to us, a run must be this region's own, not another cluster crossing it.
+            enrichment = scope.marginals.enrichment
+            runs = [
+                (low, high)
+                for low, high in runs
+                if enrichment(histogram[:-1], column, low, high + 1) > scope.strict_z
+            ]
+        if runs:
+            windows = [scope.marginals.fixed_window(column, *run) for run in runs]
+            ranked.append((preferring, windows))
     ranked.sort(key=lambda item: -item[0])
     followed = ranked if level == 1 or forced.any() else ranked[:1]
     return [window for _, windows in followed for window in windows]
@@ -192,14 +224,13 @@ def _describing_windows(
         return ()
     found = np.zeros((len(counts), 3))
     scan.find_concentrations(counts, marginals.running, WHOLE, found)
-    # WHOLE of a bell is little more than half as wide as the core that MOST_OTHERS refers to.
-    usable = unused & scope.settings.automatic(level) & (found[:, 0] < 0.6 * MOST_OTHERS)
+    usable = unused & scope.settings.automatic(level) & (found[:, 0] < MOST_OTHERS)
     windows = []
     for column in np.flatnonzero(usable).tolist():
         start, stop = int(found[column, 1]), int(found[column, 2])
         if marginals.enrichment(counts[column], column, start, stop) > scope.strict_z:
             window = marginals.fit_window(counts[column], column, start, stop, level)
-            if window.share < MOST_OTHERS:
+            if marginals.is_narrow(window):
                 windows.append(window)
     windows.sort(key=lambda window: window.share)
     return tuple(windows[:1] if scope.settings.steered_after(level) else windows)
@@ -221,6 +252,6 @@ def _dividing_window(
         start, stop = int(bumps[column, 1]), int(bumps[column, 2])
         if marginals.enrichment(counts[column], column, start, stop) >= least_z:
             window = marginals.fit_window(counts[column], column, start, stop, level)
-            if window.share < MOST_OTHERS:
+            if marginals.is_narrow(window):
                 return window
     return None

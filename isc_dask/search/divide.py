@@ -118,7 +118,7 @@ def _strength_over_background(points: Rows, split: Split) -> float:
     """How far a lone shape stands above a plateau; 0 if all that surrounds it is its own tail."""
     inside, near, *beyond = points.ask(count_reaches, split).tolist()
     # Each reach further out, a tail thins severalfold, while a plateau goes on.
-    on_plateau = sum(beyond) >= max(2 * near, 20) and beyond[0] >= near / 2
+    on_plateau = sum(beyond) >= max(2 * near, 20) and beyond[0] >= max(near / 4, 3)
     return max(1 - near / inside, 0.0) if on_plateau else 0.0
 
 

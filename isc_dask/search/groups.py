@@ -30,6 +30,7 @@ class Node:
     strength: float
     size: float
     parents: tuple[int, ...] = ()
+    reported: bool = True
 
 
 @dataclass(frozen=True)
@@ -41,21 +42,26 @@ class Grouping:
 
 
 def candidate_views(
-    rows: Rows, histograms: np.ndarray, scope: Scope, usable: np.ndarray, whole: np.ndarray
+    rows: Rows,
+    histograms: np.ndarray,
+    scope: Scope,
+    jointly: np.ndarray,
+    alone: np.ndarray,
+    depth: float = density.VALLEY_DEPTH,
 ) -> list[np.ndarray]:
-    """Sets of dependent columns, then each other column that has a valley of its own.
+    """Sets of dependent columns, then each other column that has a valley of this depth.
 
-    `whole` marks the columns out of which no cluster has cut a hole.
+    `jointly` and `alone` mark the columns that may be used in either way.
     """
-    if histograms[0].sum() < FEWEST_ROWS:
+    if histograms[0].sum() < FEWEST_ROWS or not (jointly | alone).any():
         return []
-    bins, views = scope.bins, find_views(rows, histograms, np.flatnonzero(usable))
+    bins, views = scope.bins, find_views(rows, histograms, np.flatnonzero(jointly))
     counts = bins.level_spikes(histograms)
-    lone = usable & whole & ((counts > 0).sum(axis=1) >= FEWEST_VALUES)
+    lone = alone & ((counts > 0).sum(axis=1) >= FEWEST_VALUES)
     for view in views:
         lone[view] = False
     columns = np.flatnonzero(lone)
-    z = density.find_valleys(counts[columns], bins.edges[columns], bins.n_bins[columns])[:, 0]
+    z = density.find_valleys(counts[columns], bins.edges[columns], bins.n_bins[columns], depth)[:, 0]
     best = np.argsort(-z, kind="stable")[: np.count_nonzero(z > density.valley_z(bins.n_columns))]
     return [*views, *columns[best, None]][:MOST_VIEWS]
 

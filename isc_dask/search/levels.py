@@ -1,6 +1,6 @@
 """RANK, and the account of each level: its dense regions, ε, μ, quality and jitter."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -8,7 +8,6 @@ from isc_dask.model.levels import DenseRegion, Level, Preference
 from isc_dask.model.region import Region
 from isc_dask.search import density
 from isc_dask.search.boxes import count_chains
-from isc_dask.search.density import Marginals
 from isc_dask.search.descend import steered_windows
 from isc_dask.search.describe import ranges
 from isc_dask.search.rows import Rows
@@ -19,7 +18,7 @@ NUDGE = 0.25
 _PLACES = np.array([3, 1 + NUDGE, 1, 1 - NUDGE, 1 / 3])
 
 
-def _measure(
+def measure(
     box: np.ndarray, histogram: np.ndarray, scope: Scope, rate: float, names: Sequence[str]
 ) -> DenseRegion:
     """A region, from the histogram of its last column among the rows in its other windows."""
@@ -27,10 +26,12 @@ def _measure(
     edges, running = scope.bins.edges[column], np.concatenate([[0], histogram[:-1].cumsum()])
     centre, half = (edges[low] + edges[high + 1]) / 2, (edges[high + 1] - edges[low]) / 2
     ends = np.interp(centre + half * np.outer([-1, 1], _PLACES), edges, running)
-    around, wider, _, narrower, peak = (ends[1] - ends[0]).tolist()
+    _, wider, _, narrower, peak = (ends[1] - ends[0]).tolist()
     size = float(running[high + 1] - running[low])
-    room = min(centre + 3 * half, edges[-1]) - max(centre - 3 * half, edges[0]) - 2 * half
-    plateau = min(max(around - size, 0.0) * 2 * half / room, size) if room > half / 4 else 0.0
+    room = np.minimum([edges[low] - edges[0], edges[-1] - edges[high + 1]], 2 * half)
+    flanks = np.abs(ends[:, 0] - ends[:, 2])[room > half / 4] * 2 * half / room[room > half / 4]
+    # The geometric mean, because on a steep slope the plain one lies above the window itself.
+    plateau = min(float(flanks.prod() ** (1 / len(flanks))), size) if len(flanks) else 0.0
     if scope.settings.given(level)[column]:
         eps, min_samples = scope.thresholds(histogram, level, column, rate)
     else:  # midway, in ratio, between the peak's and the plateau's neighbourhoods
@@ -47,9 +48,10 @@ def _measure(
     )
 
 
-def _level(level: int, regions: list[DenseRegion], names: Sequence[str]) -> Level:
-    regions.sort(key=lambda region: -region.size)
-    weights = np.array([region.size for region in regions]) + 1e-9
+def gather(level: int, regions: Iterable[DenseRegion], names: Sequence[str]) -> Level:
+    regions = sorted(regions, key=lambda region: (-region.size, region.dimensions))
+    weights = np.array([region.size for region in regions], float)
+    weights /= max(weights.sum(), 1)
     largest = {names[region.dimensions[-1]]: region for region in reversed(regions)}
     return Level(
         level=level,
@@ -57,8 +59,8 @@ def _level(level: int, regions: list[DenseRegion], names: Sequence[str]) -> Leve
         dimensions=tuple(dict.fromkeys(region.dimensions[-1] for region in regions)),
         eps={name: region.eps for name, region in largest.items()},
         min_samples={name: region.min_samples for name, region in largest.items()},
-        quality=float(np.average([region.quality for region in regions], weights=weights)),
-        jitter=float(np.average([region.jitter for region in regions], weights=weights)),
+        quality=float(weights @ [region.quality for region in regions]),
+        jitter=float(weights @ [region.jitter for region in regions]),
     )
 
 
@@ -87,7 +89,7 @@ def account_for_levels(
         ):
             firsts.append((column, low, high))
     found = {
-        1: [_measure(np.array([first]), table[first[0]], scope, 1.0, names) for first in firsts]
+        1: [measure(np.array([first]), table[first[0]], scope, 1.0, names) for first in firsts]
     }
 
     chains = [box for box in boxes if len(box) > 1]
@@ -96,35 +98,38 @@ def account_for_levels(
     deeper = {box.tobytes(): (box, h) for box, h in zip(prefixes, histograms, strict=True)}
     for box, histogram in deeper.values():
         if len(box) > 1:
-            found.setdefault(len(box), []).append(
-                _measure(box, histogram, scope, scope.rate, names)
-            )
-    return tuple(_level(level, found[level], names) for level in sorted(found) if found[level])
+            found.setdefault(len(box), []).append(measure(box, histogram, scope, scope.rate, names))
+    return tuple(gather(level, found[level], names) for level in sorted(found) if found[level])
+
+
+def significance(scope: Scope, histograms: np.ndarray) -> np.ndarray:
+    """The z of each column's clearest bump or valley."""
+    bins = scope.bins
+    counts = bins.level_spikes(histograms)
+    bumps = density.find_bumps(counts[None], bins, 2.0)[0, :, 0, 0]
+    valleys = density.find_valleys(counts, bins.edges, bins.n_bins)[:, 0]
+    # A valley is the best of more tries than a bump, so it starts with less credit.
+    handicap = density.valley_z(bins.n_columns) - scope.strict_z
+    return np.maximum(bumps, valleys - handicap).clip(min=0)
 
 
 def rank_columns(
     scope: Scope, table: np.ndarray, levels: Sequence[Level], names: Sequence[str]
 ) -> tuple[Preference, ...]:
     """By significance or, where the user gave every ε, by the rows that prefer each column."""
-    bins, settings = scope.bins, scope.settings
-    counts = Marginals(bins, table).counts
-    bumps = density.find_bumps(counts[None], bins, 2.0)[0, :, 0, 0]
-    valleys = density.find_valleys(counts, bins.edges, bins.n_bins)[:, 0]
-    # A valley is the best of more tries than a bump, so it starts with less credit.
-    handicap = density.valley_z(len(names)) - scope.strict_z
-    significance = np.maximum(bumps, valleys - handicap).clip(min=0)
-    first = levels[0] if levels else None
+    given, z = scope.settings.given(1), significance(scope, table)
+    first = next((level for level in levels if level.level == 1), None)
     preferences = []
     for column, name in enumerate(names):
         eps, min_samples, preferring = np.nan, np.nan, 0
-        if settings.given(1)[column]:
+        if given[column]:
             eps, min_samples = scope.thresholds(table[column], 1, column, 1.0)
         elif first and name in first.eps:
             eps, min_samples = first.eps[name], first.min_samples[name]
         if eps > 0:
-            preferring = density.dbscan(table[column], bins, column, eps, min_samples)[1]
-        values = float(significance[column]), float(eps), float(min_samples)
+            preferring = density.dbscan(table[column], scope.bins, column, eps, min_samples)[1]
+        values = float(z[column]), float(eps), float(min_samples)
         preferences.append(Preference(column, name, *values, preferring))
-    if settings.given(1).all():
+    if given.all():
         return tuple(sorted(preferences, key=lambda preference: -preference.n_preferring))
     return tuple(sorted(preferences, key=lambda preference: -preference.significance))

@@ -1,12 +1,12 @@
 """ISC at one site, and the merging of what sites find."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from isc_dask.model.bins import Bins
-from isc_dask.model.region import Region, Window
+from isc_dask.model.region import Region
 from isc_dask.model.settings import Settings
 from isc_dask.search import describe, hierarchy
 from isc_dask.search.boxes import inside
@@ -63,27 +63,8 @@ def merge_regions(*found: Sequence[Region]) -> list[Region]:
         if twin is None:
             merged.append(region)
         else:
-            merged[twin] = _pool(merged[twin], region)
+            merged[twin] = merged[twin].pooled(region)
     return merged
-
-
-def _pool(first: Region, second: Region) -> Region:
-    weight = second.mass / max(first.mass + second.mass, 1e-9)
-    others = {window.column: window for window in second.windows}
-
-    def pooled(a: Window, b: Window) -> Window:
-        shift = b.mean - a.mean
-        variance = (1 - weight) * a.sd**2 + weight * b.sd**2 + weight * (1 - weight) * shift**2
-        low, high = min(a.low, b.low), max(a.high, b.high)
-        return a._replace(low=low, high=high, mean=a.mean + weight * shift, sd=variance**0.5)
-
-    return replace(
-        first,
-        windows=tuple(pooled(window, others[window.column]) for window in first.windows),
-        size=first.size + second.size,
-        mass=first.mass + second.mass,
-        evidence=first.evidence + second.evidence,
-    )
 
 
 def compare(fit: LocalFit, labelled: describe.Labelled) -> list[tuple[np.ndarray, int, int]]:

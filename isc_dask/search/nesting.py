@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
 from isc_dask.kernels.scan import excess_z
-from isc_dask.model.region import Region
-from isc_dask.search.boxes import count_shared
+from isc_dask.model.region import Region, Window
+from isc_dask.search.boxes import claim, count_free, count_shared
 from isc_dask.search.density import CORE, reach, strict_z
 from isc_dask.search.rows import Rows
 from isc_dask.search.scope import Scope
 
-CONTAINED = 0.8  # of a child's rows lie in its parent's box; the rest are tails and missing values
 LEAST_OWN = 0.1  # a parent with fewer rows of its own is only its children's fringe
+BEYOND_CHANCE = 2.0  # rows must meet this many times as often as independent columns make them
 
 
 def shared_rows(rows: Rows, regions: Sequence[Region]) -> np.ndarray:
@@ -22,17 +23,32 @@ def shared_rows(rows: Rows, regions: Sequence[Region]) -> np.ndarray:
     return rows.ask(count_shared, [region.box for region in regions])
 
 
-def containment(regions: Sequence[Region], shared: np.ndarray) -> np.ndarray:
-    """[a, b] is true if b has all of a's columns and more, and its rows are in a."""
-    contains = shared >= CONTAINED * np.maximum(shared.diagonal(), 1)
-    for a, b in zip(*np.nonzero(contains), strict=True):
-        contains[a, b] = regions[a].columns < regions[b].columns
+def _lies_in(inner: Window, outer: Window) -> bool:
+    if outer.fixed:
+        return outer.low <= (inner.low + inner.high) / 2 <= outer.high
+    # The outer bell was fitted without the inner one's rows, which may sit to one side of it.
+    return abs(inner.mean - outer.mean) <= 3 * (inner.sd + outer.sd)
+
+
+def containment(regions: Sequence[Region]) -> np.ndarray:
+    """[a, b] is true if b has all of a's columns and more, and lies where a does in them."""
+    contains = np.zeros((len(regions), len(regions)), bool)
+    for b, child in enumerate(regions):
+        windows = {window.column: window for window in child.windows}
+        for a, parent in enumerate(regions):
+            if parent.columns < child.columns:
+                contains[a, b] = all(_lies_in(windows[w.column], w) for w in parent.windows)
     return contains
+
+
+def _beyond_chance(rows: float, expected: float, n_tests: int) -> bool:
+    known = 1e6  # the expectation is as good as exact
+    return excess_z(float(rows), 1.0, known * BEYOND_CHANCE * expected, known) > strict_z(n_tests)
 
 
 def overlaps(regions: Sequence[Region], shared: np.ndarray) -> np.ndarray:
     """[a, b] is true if far more of a's rows are in b than chance would put there."""
-    contains = containment(regions, shared)
+    contains = containment(regions)
     overlap = np.zeros(shared.shape, bool)
     for a, b in zip(*np.nonzero((shared > 0) & ~contains & ~contains.T), strict=True):
         first, second = regions[a], regions[b]
@@ -43,30 +59,49 @@ def overlaps(regions: Sequence[Region], shared: np.ndarray) -> np.ndarray:
         widening = reach(len(second.windows)) / CORE
         shares = [w.share * widening for w in second.windows if w.column not in first.columns]
         chance = float(np.prod(np.minimum(shares, 1))) * shared[a, a]
-        z = excess_z(float(shared[a, b]), 1.0, 2e6 * chance, 1e6)
-        overlap[a, b] = z > strict_z(shared.size)
+        overlap[a, b] = _beyond_chance(shared[a, b], chance, shared.size)
     return overlap & overlap.T
 
 
 def prune(rows: Rows, scope: Scope, regions: Sequence[Region]) -> list[Region]:
-    """Drop mere intersections and parents without rows of their own; `mass` becomes own rows."""
+    """Drop slices of a parent, mere intersections, and parents without rows of their own.
+
+    Afterwards `mass` counts only the rows that are in none of a region's children.
+    """
+    regions = list(regions)
+    contains = containment(regions)
+    if not contains.any():
+        return regions
+    outermost = [region.box for region in compress(regions, ~contains.any(axis=0))]
+    background = rows.derive(claim, outermost).ask(count_free)[0]
     shared = shared_rows(rows, regions)
-    contains = containment(regions, shared)
     alive = np.ones(len(regions), bool)
-    own = np.array([region.mass for region in regions])
-    for at in sorted(range(len(regions)), key=lambda at: -len(regions[at].windows)):
+    totals = background[:, :-1].sum(axis=1)
+    for parent, child in np.argwhere(contains).tolist():
+        added = [w for w in regions[child].windows if w.column not in regions[parent].columns]
+        size = shared[child, child]
+        in_parent = shared[parent, parent] + size - shared[parent, child]
+        others = [
+            max(background[w.column, w.low : w.high + 1].sum() - size, 0)
+            / max(totals[w.column] - in_parent, 1)
+            for w in added
+        ]
+        expected = float(np.prod(others)) * in_parent
+        alive[child] &= regions[child].steered or _beyond_chance(size, expected, 1)
+
+    for at in sorted(np.flatnonzero(alive), key=lambda at: -len(regions[at].windows)):
         region, inside = regions[at], contains[at] & alive
         children = inside & ~contains[inside].any(axis=0)
         if children.any() and not region.steered:
             unexplained = shared[at, at] - shared[at, children].sum() - region.size + region.mass
-            own[at] = min(region.mass, unexplained)
-            alive[at] = own[at] >= max(LEAST_OWN * shared[at, at], scope.least_rows)
-    for at, region in enumerate(regions):
-        parents = [regions[parent].columns for parent in np.flatnonzero(contains[:, at] & alive)]
-        if (
-            len(parents) > 1
-            and not region.steered
-            and region.columns == frozenset().union(*parents)
-        ):
+            regions[at] = replace(region, mass=float(min(region.mass, unexplained)))
+            alive[at] = regions[at].mass >= max(LEAST_OWN * shared[at, at], scope.least_rows)
+
+    for at in np.flatnonzero(alive):
+        region, parents = regions[at], np.flatnonzero(contains[:, at] & alive)
+        spanned = frozenset[int]().union(*(regions[parent].columns for parent in parents))
+        if region.columns == spanned and not region.steered:
             alive[at] = False
-    return [replace(regions[at], mass=float(own[at])) for at in np.flatnonzero(alive)]
+            for parent in parents:
+                regions[parent] = regions[parent].pooled(region)
+    return [regions[at] for at in np.flatnonzero(alive)]

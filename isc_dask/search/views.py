@@ -6,6 +6,7 @@ from scipy.sparse.csgraph import connected_components
 from isc_dask.search.density import strict_z
 from isc_dask.search.rows import Rows
 from isc_dask.search.sample import Sample
+from isc_dask.search.tune import T
 
 LEAST_CORRELATION = 0.1  # two groups three deviations apart in both columns give far more
 SAME = 0.999  # columns whose ranks agree this well are copies of one another
@@ -51,7 +52,7 @@ def _screen(rows: Rows, histograms: np.ndarray, columns: np.ndarray) -> np.ndarr
         products = rows.ask(sum_products, columns, features, whole)
         probes = np.linalg.qr(products)[0]
     weights = (products.astype(np.float64) ** 2).sum(axis=1)
-    return np.sort(columns[np.argsort(-weights, kind="stable")[:SCREENED]])
+    return np.sort(columns[np.argsort(-weights, kind="stable")[:T.get('scr',128)]])
 
 
 def find_views(rows: Rows, histograms: np.ndarray, columns: np.ndarray) -> list[np.ndarray]:
