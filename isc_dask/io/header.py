@@ -87,7 +87,7 @@ def _names_are_numbers(cells: pa.Array, numeric: np.ndarray) -> bool:
     values = notation.read(cells)[0].reshape(-1, len(numeric))[:, numeric]
     values = values[:, np.isfinite(values[0])]
     with np.errstate(invalid="ignore"):
-        rising = (np.diff(values, axis=1) > 0).all(axis=1)
+        rising = np.asarray((np.diff(values, axis=1) > 0).all(axis=1))
     if min(values.shape) < 2 or not rising[0]:
         return False
     first = [cell.strip() for cell in cells[: len(numeric)].to_pylist()]

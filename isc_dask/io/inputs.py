@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_array
 
 from isc_dask.io.columns import (
     CATEGORIES,
@@ -140,6 +139,8 @@ def _check_rows(n_rows: float) -> None:
 
 
 def _floats(X: Any) -> np.ndarray:
+    from sklearn.utils import check_array  # a second's import, which reading a file does not need
+
     if isinstance(X, np.ma.MaskedArray):
         X = _fill_masked(X)
     # Asking for no type leaves integers as they are, to be narrowed below.

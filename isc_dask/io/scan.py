@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -21,24 +21,25 @@ _ID_NAME = re.compile(r"(?i:(^|[\W_])id$|^id_|^unnamed: 0$|^__index_level_\d+__$
 _LONG_INTEGER = re.compile(r"\d{16,}")  # more digits than a float64 is sure to keep
 _DATE_OR_TIME = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}([ T].*)?|\d{1,2}:\d\d.*")
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
+_Batch = TypeVar("_Batch")
 
 
 def scan(source: Source, options: Options) -> Table:
     spill = Spill(options.memory, options.spill_dir)
     try:
         columns = _Columns(source, options)
-        for batch in _read_ahead(source.batches):
-            if batch := columns.without_blank_rows(batch):
-                ids = None if columns.id is None else batch[columns.id]
-                spill.add(*columns.read(batch), ids)
+        # Three threads: one splits rows into cells, one reads the numbers, and this one writes.
+        batches = filter(None, map(columns.without_blank_rows, _ahead(source.batches)))
+        for positions, values, ids in _ahead((*columns.read(b), columns.ids(b)) for b in batches):
+            spill.add(positions, values, ids)
         return columns.table(spill)
     except BaseException:
         spill.discard()
         raise
 
 
-def _read_ahead(batches: Iterable[Sequence[pa.Array]]) -> Iterator[Sequence[pa.Array]]:
-    """Split the next batch on another thread while this one is converted."""
+def _ahead(batches: Iterable[_Batch]) -> Iterator[_Batch]:
+    """Make the next batch on another thread while this one is used."""
     batches = iter(batches)
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, batches, None)
@@ -122,6 +123,9 @@ class _Columns:
             batch = [column.take(kept) for column in batch]
         return batch if len(batch[0]) else []
 
+    def ids(self, batch: Sequence[pa.Array]) -> pa.Array | None:
+        return None if self.id is None else batch[self.id]
+
     def read(self, batch: Sequence[pa.Array]) -> tuple[np.ndarray, np.ndarray]:
         """Return the columns that hold numbers in this batch, and their values as (column, row)."""
         text, typed = [], []
@@ -174,7 +178,7 @@ class _Columns:
         self.lookalikes[group] += lookalikes.reshape(len(group), -1).sum(axis=1)
         by_column = unreadable.reshape(len(group), -1)
         self.words[group] += by_column.sum(axis=1)
-        for member in np.flatnonzero(by_column.any(axis=1)):
+        for member in np.flatnonzero(by_column.any(axis=1)).tolist():
             row = int(by_column[member].argmax())
             word = cells[member * by_column.shape[1] + row].as_py().strip()
             self.first_word.setdefault(group[member], (self.n_rows + row + 1, word))

@@ -22,17 +22,21 @@ class _Folder:
         self.path = os.path.abspath(tempfile.mkdtemp(prefix="isc-dask-", dir=parent))
         self.remove = weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
 
+    @property
+    def rows(self) -> str:
+        return os.path.join(self.path, "rows")
+
     def __getstate__(self) -> dict[str, str]:
         return {"path": self.path}
 
 
 @dataclass
 class _Piece:
-    """Some rows, stored as (column, row) for the `columns` that hold any number in them."""
+    """Some rows of the `columns` that hold any number in them, or their offset in the file."""
 
     columns: np.ndarray
     n_rows: int
-    values: np.ndarray | str
+    values: np.ndarray | int
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,29 +53,38 @@ class _Block:
         return sum(piece.n_rows for piece in self.pieces)
 
     def __call__(self) -> np.ndarray:
+        if self.folder and all(np.array_equal(p.columns, self.columns) for p in self.pieces):
+            # These pieces lie end to end as the block, so a pass over the table copies nothing.
+            return self._rows(self.pieces[0], self.n_rows).astype(self.dtype, copy=False)
         block = np.empty((self.n_rows, len(self.columns)), self.dtype)
         start = 0
         for piece in self.pieces:
-            rows = block[start : start + piece.n_rows]
-            values = _load(piece.values) if isinstance(piece.values, str) else piece.values
-            if np.array_equal(piece.columns, self.columns):
-                rows[:] = values.T
+            rows, values = block[start : start + piece.n_rows], self._rows(piece, piece.n_rows)
+            held = np.isin(self.columns, piece.columns)
+            sources = np.searchsorted(piece.columns, self.columns[held])
+            if held.all():
+                rows[:] = values[:, sources]
             else:
-                held = np.isin(self.columns, piece.columns)
                 rows[:, ~held] = np.nan
-                rows[:, held] = values[np.searchsorted(piece.columns, self.columns[held])].T
+                rows[:, held] = values[:, sources]
             start += piece.n_rows
         return block
 
-
-def _load(path: str) -> np.ndarray:
-    try:
-        return np.load(path)
-    except FileNotFoundError as error:
-        raise OSError(
-            f"The parsed rows in {os.path.dirname(path)} cannot be reached. If workers run on "
-            "other machines, give --spill-dir a folder that they share."
-        ) from error
+    def _rows(self, first: _Piece, n_rows: int) -> np.ndarray:
+        if isinstance(first.values, np.ndarray):
+            return first.values
+        assert self.folder
+        shape = n_rows, len(first.columns)
+        if not len(first.columns):
+            return np.empty(shape)
+        try:
+            # Copy-on-write: a read-only array would compile the kernels a second time.
+            return np.asarray(np.memmap(self.folder.rows, np.float64, "c", first.values, shape))
+        except FileNotFoundError as error:
+            raise OSError(
+                f"The parsed rows in {self.folder.path} cannot be reached. If workers run on "
+                "other machines, give --spill-dir a folder that they share."
+            ) from error
 
 
 class Spill:
@@ -86,8 +99,8 @@ class Spill:
         self._written = 0
 
     def add(self, columns: np.ndarray, values: np.ndarray, ids: pa.Array | None) -> None:
-        """Take values of shape (column, row) for the sorted positions `columns`."""
-        self._pieces.append(_Piece(columns, values.shape[1], values))
+        """Take float64 values of shape (column, row) for the sorted positions `columns`."""
+        self._pieces.append(_Piece(columns, values.shape[1], values.T))
         self._room -= values.nbytes
         if ids is not None:
             self._ids.append(ids)
@@ -99,8 +112,9 @@ class Spill:
         self._folder = self._folder or _Folder(self._parent)
         for number, piece in enumerate(self._pieces[self._written :], self._written):
             stem = os.path.join(self._folder.path, str(number))
-            np.save(f"{stem}.npy", piece.values)
-            piece.values = f"{stem}.npy"
+            with open(self._folder.rows, "ab") as file:
+                rows, piece.values = np.ascontiguousarray(piece.values), file.tell()
+                file.write(rows.data)
             if self._ids:
                 batch = pa.record_batch({"id": self._ids[number]})
                 with pa.ipc.new_file(f"{stem}.arrow", batch.schema) as writer:
