@@ -114,7 +114,7 @@ def _add_running(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("running (default: this machine's threads)")
     add = group.add_mutually_exclusive_group().add_argument
     add("--scheduler", metavar="ADDRESS", help="a running Dask scheduler")
-    add("--cluster", metavar="FILE", help="a file that describes a cluster")
+    add("--cluster", metavar="FILE", help="a TOML file that describes a cluster")
 
 
 def _add_results(parser: argparse.ArgumentParser, *flags: tuple[str, ...]) -> None:

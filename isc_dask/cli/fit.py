@@ -23,10 +23,10 @@ _PLAIN_PARAMETERS = (
 
 
 def run(arguments: Namespace) -> None:
-    check_results(arguments)
     with scheduler(arguments) as ours:
         if not ours:
             return
+        check_results(arguments)
         table = read_inputs(arguments)
         if arguments.align_sites and len(table.parts) < 2:
             raise ValueError("--align-sites needs several files, one for each site.")
@@ -45,7 +45,7 @@ def _parameters(arguments: Namespace) -> dict[str, Any]:
         levels = getattr(arguments, name)
         parameters[name] = levels[0] if levels and len(levels) == 1 else levels
     for name, choices in ("include", arguments.include_at), ("exclude", arguments.exclude_from):
-        by_level = defaultdict(list)
+        by_level: dict[int, list[str]] = defaultdict(list)
         for level, columns in choices or ():
             by_level[level] += columns
         parameters[name] = dict(by_level) or None

@@ -17,14 +17,14 @@ from isc_dask.model.text import format_bounds
 
 
 def run(arguments: Namespace) -> None:
-    check_results(arguments)
-    model = ISC.load(arguments.model)
-    fitted = model.fitted_
-    # What meant missing to the fit must not come back as a value.
-    missing = [*load_missing(arguments.model), *arguments.missing]
     with scheduler(arguments) as ours:
         if not ours:
             return
+        check_results(arguments)
+        model = ISC.load(arguments.model)
+        fitted = model.fitted_
+        # What meant missing to the fit must not come back as a value.
+        missing = [*load_missing(arguments.model), *arguments.missing]
         table = read_inputs(arguments, columns=arguments.columns or fitted.columns, missing=missing)
         if fitted.alignment and len(table.parts) == 1 and arguments.site is None:
             sites = listing(fitted.alignment.sites)

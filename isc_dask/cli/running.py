@@ -15,7 +15,10 @@ _CONNECT_SECONDS = 10
 
 @contextmanager
 def scheduler(arguments: Namespace) -> Iterator[bool]:
-    """Use the cluster that the options name, and yield whether this process is the one to go on."""
+    """Use the cluster that the options name, and yield whether this process is the one to go on.
+
+    Enter it before touching any file: under MPI, only the client's rank need see them.
+    """
     if arguments.cluster:
         from isc_dask.deploy import open_cluster
 

@@ -28,7 +28,8 @@ def damaged(store: Path, cause: object) -> DamagedStoreError:
 
 
 def _checksum(chunk: np.ndarray) -> int:
-    return zlib.crc32(np.ascontiguousarray(chunk, chunk.dtype.newbyteorder("<")).data)
+    little_endian = np.ascontiguousarray(chunk, chunk.dtype.newbyteorder("<"))
+    return zlib.crc32(little_endian.data, zlib.crc32(chunk.dtype.name.encode()))
 
 
 def write_array(group: zarr.Group, store: Path, name: str, values: Any, fill: int = 0) -> list[int]:

@@ -11,6 +11,8 @@ Location = str | os.PathLike[str]
 
 
 def local_path(path: Location) -> Path:
+    if not os.fspath(path):
+        raise ValueError("A path is empty.")
     if "://" in os.fspath(path):
         raise ValueError("Models and results need a path on a local or mounted disk, not a URL.")
     return Path(path).expanduser().resolve()

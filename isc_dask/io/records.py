@@ -56,7 +56,7 @@ class Packer:
             return self._pack_array(value)
         if hint is Any:
             return self._pack_untyped(value)
-        if is_dataclass(hint):
+        if isinstance(hint, type) and is_dataclass(hint):
             hints = _field_hints(hint)
             return {name: self.pack(getattr(value, name), own) for name, own in hints.items()}
         origin = get_origin(hint)

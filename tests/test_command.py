@@ -1,0 +1,281 @@
+"""The `isc-dask` command: in this process where that shows enough, and else in its own."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import LocalCluster
+from numba import njit
+
+from isc_dask import ISC, deploy
+from isc_dask.cli import main
+from isc_dask.datasets import make_subspace_clusters
+from isc_dask.io import files
+from isc_dask.kernels.cache import MESSAGE, announcing_compilation
+
+COMMAND = [sys.executable, "-m", "isc_dask"]
+X, _, PLANTED = make_subspace_clusters(2000, 6, n_clusters=2, n_dimensions=3, random_state=0)
+FRAME = pd.DataFrame(X.round(5), columns=list("abcdef"))
+IDS = 5_500_000_000_000_000_001 + np.arange(len(X))
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    FRAME.assign(source_id=IDS, town="Oslo").to_csv("table.csv", index=False)
+    FRAME[:1000].to_csv("north.csv", index=False)
+    FRAME[1000:].to_csv("south.csv", index=False)
+
+
+@pytest.fixture
+def run(capsys):
+    def run(line, status=0):
+        try:
+            got = main(line.split() if isinstance(line, str) else line)
+        except SystemExit as stop:
+            got = stop.code
+        out, err = capsys.readouterr()
+        assert got == status, err
+        if not status:
+            return out
+        (message,) = (line for line in err.splitlines() if line != MESSAGE)
+        return message
+
+    return run
+
+
+def labels(path):
+    return pd.read_csv(path).label.to_numpy()
+
+
+def test_demo_finds_what_it_planted(run):
+    out = run("demo --rows 6000 --clusters 3 --sites 3")
+    assert "3 sites" in out and "Found 3 of 3" in out
+
+
+def test_fit_show_and_predict(run):
+    out = run("fit table.csv -o model.zarr --labels fit.csv")
+    assert "Using 6 columns: a, b, c, d, e, f" in out
+    assert "Skipped source_id: id" in out and "Skipped town: text" in out
+    written = pd.read_csv("fit.csv")
+    assert written.source_id.tolist() == IDS.tolist()
+    assert written.label.tolist() == ISC().fit(FRAME).labels_.tolist()
+    assert out.startswith(run("show model.zarr"))
+
+    clusters = json.loads(run("show model.zarr --json"))["clusters"]
+    planted = {tuple(FRAME.columns[list(one.dimensions)]) for one in PLANTED}
+    assert {tuple(cluster["columns"]) for cluster in clusters} == planted
+
+    FRAME.iloc[:, ::-1].assign(extra=1.5).to_parquet("new.parquet")
+    run("predict model.zarr new.parquet -o new.csv")
+    assert labels("new.csv").tolist() == written.label.tolist()
+    counts = run("predict model.zarr new.parquet").split()
+    assert counts[counts.index("noise") - 1] == str((written.label < 0).sum())
+    run("predict model.zarr new.parquet --noise nearest --labels new.csv --overwrite")
+    assert labels("new.csv").min() == 0
+    FRAME.drop(columns="c").to_csv("short.csv", index=False)
+    assert "Missing columns: 'c'" in run("predict model.zarr short.csv", 1)
+
+
+def test_a_large_file_goes_the_same_way(run, monkeypatch):
+    run("fit table.csv --labels small.csv")
+    monkeypatch.setattr(files, "IN_MEMORY_BYTES", 1000)
+    run("fit table.csv -o model.zarr --labels large.csv --spill-dir .")
+    run("predict model.zarr table.csv --labels again.csv")
+    for found in labels("large.csv"), labels("again.csv"), ISC.load("model.zarr").labels_.compute():
+        assert found.tolist() == labels("small.csv").tolist()
+
+
+def test_aligned_sites(run):
+    (FRAME[1000:] + 10).to_csv("south.csv", index=False)
+    assert "south" in run("fit *th.csv --align-sites -o model.zarr --labels fit.csv")
+    assert pd.read_csv("fit.csv").site.tolist() == ["north"] * 1000 + ["south"] * 1000
+    assert "--site, one of 'north', 'south'" in run("predict model.zarr south.csv", 1)
+    run("predict model.zarr south.csv --site south --labels south-labels.csv")
+    assert labels("south-labels.csv").tolist() == labels("fit.csv")[1000:].tolist()
+
+
+def test_reader_options(run):
+    text = (
+        FRAME.assign(key=IDS).rename(columns={"a": "é,a"}).to_csv(sep="|", decimal=",", index=False)
+    )
+    Path("odd.txt").write_text(f"1|2\n{text}", encoding="cp1252")
+    options = "--separator | --decimal , --skip-rows 1 --header 1 --encoding cp1252 --id key"
+    out = run(f'fit odd.txt {options} --columns "é,a",b --columns d --exclude c --labels l.csv')
+    assert "Using 3 columns: é,a, b, d" in out and "Skipped c: excluded" in out
+    assert pd.read_csv("l.csv").key.tolist() == IDS.tolist()
+
+
+def test_predict_remembers_what_meant_missing(run):
+    FRAME.mask(np.random.default_rng(0).random(X.shape) < 0.1, -200).to_csv("gaps.csv", index=False)
+    assert "give --missing -200" in run("fit gaps.csv")
+    run("fit gaps.csv --missing -200 -o model.zarr --labels fit.csv")
+    run("predict model.zarr gaps.csv --labels predicted.csv")
+    assert labels("predicted.csv").tolist() == labels("fit.csv").tolist()
+
+
+def test_parameters_reach_the_estimator(run):
+    run(
+        "fit table.csv -o model.zarr --eps a=0.02,b=0.03 --eps auto --min-samples 40 "
+        "--min-cluster-size 30 --max-dimensions 2 --target-quality 0.5 --strategy exact "
+        "--include-at 1:a --exclude-from 2:e --exclude-from 2:f"
+    )
+    assert ISC.load("model.zarr").get_params() == {
+        "eps": [{"a": 0.02, "b": 0.03}, "auto"],
+        "min_samples": 40,
+        "min_cluster_size": 30,
+        "max_dimensions": 2,
+        "target_quality": 0.5,
+        "strategy": "exact",
+        "include": {1: ["a"]},
+        "exclude": {2: ["e", "f"]},
+        "align_sites": False,
+    }
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "cause"),
+    [
+        ("fit absent.csv", 1, "No such file"),
+        ("fit table.csv --exclude z", 1, "Cannot exclude 'z'"),
+        ("fit table.csv --eps -1", 1, "eps must be"),
+        ("fit table.csv --align-sites", 1, "several files"),
+        ("fit table.csv --eps wide", 2, "--eps"),
+        ("fit table.csv --include-at a", 2, "LEVEL:COLUMN"),
+        ("fit table.csv --cluster absent.toml", 1, "absent.toml"),
+        ("fit table.csv --scheduler nonsense://127.0.0.1:1", 1, "nonsense"),
+        ("fit", 2, "INPUT"),
+        ("show table.csv", 1, "not a model"),
+        ("predict absent.zarr table.csv", 1, "No such model"),
+    ],
+)
+def test_an_error_is_one_line(run, line, status, cause):
+    assert cause in run(line, status)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("--labels north.csv", "--overwrite"),
+        ("--report north.csv", "--overwrite"),
+        ("--labels labels.xls", "must end in"),
+        ("--labels absent/labels.csv", "no folder"),
+        ("-o north.csv --overwrite", "never replaced"),
+        ("--labels ./table.csv --overwrite", "also uses"),
+        ("-o . --overwrite", "also uses"),
+        ("--labels same.csv --report same.csv", "also uses"),
+        ("-o model.zarr --labels model.zarr/labels.csv", "also uses"),
+        ("--labels=", "empty"),
+    ],
+)
+def test_results_are_checked_before_reading(run, monkeypatch, options, cause):
+    monkeypatch.setattr(files, "_read", lambda *arguments: pytest.fail("read too soon"))
+    assert cause in run(f"fit tab*.csv {options}", 1)
+
+
+def test_control_characters_do_not_reach_the_terminal(run):
+    named = FRAME.rename(columns=lambda name: f"{name}\x1b[2J\n\x9b\u202e\x7f.")
+    named.assign(**{"t\x07": "text"}).to_parquet("x\x1b.parquet")
+    named.to_parquet("y.parquet")
+    texts = [
+        run(["fit", "x\x1b.parquet", "y.parquet", "-o", "m\x1b"]),
+        run(["show", "m\x1b"]),
+        run(["show", "m\x1b", "--json"]),
+        run(["predict", "m\x1b", "y.parquet"]),
+        run(["fit", "absent\x1b"], 1),
+        run(["fit", "y.parquet", "--\x1b"], 2),
+    ]
+    assert all(text.replace("\n", "").isprintable() for text in texts)
+    assert r"\x1b[2J\n\x9b\u202e\x7f. in [" in texts[0]
+    assert json.loads(texts[2])["columns"] == list(named)
+
+
+def test_report(run):
+    run("fit table.csv -o model.zarr --report fit.html")
+    assert json.loads(run("show model.zarr --json --report show.html"))["n_rows"] == 2000
+    assert all("<html" in Path(name).read_text("utf-8") for name in ("fit.html", "show.html"))
+
+
+def test_a_scheduler_or_a_cluster_file_does_the_work(run):
+    options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    run("fit north.csv south.csv --labels here.csv")
+    with LocalCluster(processes=False, n_workers=1, **options) as cluster:
+        Path("cluster.toml").write_text(f"kind='running'\naddress='{cluster.scheduler_address}'")
+        for option in f"--scheduler {cluster.scheduler_address}", "--cluster cluster.toml":
+            run(f"fit north.csv south.csv {option} -o model.zarr --labels there.csv --overwrite")
+            assert ISC.load("model.zarr").traffic_["north"].bytes_sent > 0
+            assert labels("there.csv").tolist() == labels("here.csv").tolist()
+
+
+def test_a_rank_that_is_not_the_client_touches_no_file(run, monkeypatch):
+    monkeypatch.setattr(deploy, "open_cluster", contextmanager(lambda path: (yield None)))
+    for line in "demo", "fit absent.csv", "predict absent.zarr absent.csv":
+        assert run(f"{line} --cluster mpi.toml") == ""
+
+
+def test_only_our_first_compilation_is_announced():
+    def ours(value):
+        return value
+
+    ours.__module__, said = "isc_dask.kernels.scan", []
+    kernel = njit(ours)
+    with announcing_compilation(said.append):
+        njit(lambda: 0)()
+        assert not said
+        kernel(1), kernel(1.0)
+    with announcing_compilation(said.append):
+        kernel(2)
+    assert said == [MESSAGE]
+
+
+def test_help_imports_no_library():
+    line = [sys.executable, "-X", "importtime", *COMMAND[1:], "fit", "--help"]
+    done = subprocess.run(line, capture_output=True, text=True, check=True)
+    assert "--skip-rows" in done.stdout
+    assert not any(name in done.stderr for name in ("numpy", "tqdm", "fsspec"))
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
+def test_a_terminal_gets_a_bar_and_a_closed_pipe_loses_nothing():
+    import termios
+
+    screen, terminal = os.openpty()
+    termios.tcsetwinsize(terminal, (24, 80))
+    line = [*COMMAND, "fit", "table.csv", "--labels", "labels.csv"]
+    shown = b""
+    with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=terminal) as process:
+        process.stdout.close()
+        os.close(terminal)
+        with open(screen, "rb", buffering=0) as stream, suppress(OSError):
+            while more := stream.read(1000):
+                shown += more
+    assert process.returncode == 0 and len(labels("labels.csv")) == 2000
+    assert b"labelling rows" in shown and b"pipe" not in shown.lower()
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_stopped_fit_leaves_nothing_behind(stop):
+    script = f"""
+import os, signal, sys, time
+from isc_dask.cli import main
+from isc_dask.io import files, labels
+def stop(*arguments):
+    os.kill(os.getpid(), {int(stop)})
+    time.sleep(60)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+files.IN_MEMORY_BYTES, labels.flush = 1000, stop
+sys.exit(main())
+"""
+    before = sorted(os.listdir())
+    line = [sys.executable, "-c", script, "fit", "table.csv", "--spill-dir=.", "--labels=l.csv"]
+    done = subprocess.run(line, capture_output=True, text=True)
+    assert done.returncode == 128 + stop and "Traceback" not in done.stderr
+    assert sorted(os.listdir()) == before

@@ -1,0 +1,258 @@
+"""Saving and loading: nothing is lost, nothing is half written, and damage is noticed."""
+
+import dataclasses
+import json
+import runpy
+import shutil
+from pathlib import Path
+
+import dask.array as da
+import numpy as np
+import pytest
+import zarr
+from distributed import Client
+
+from isc_dask import ISC
+from isc_dask.io import chunks
+from isc_dask.io.records import Packer, unpack
+from isc_dask.io.store import load_model, save_model
+
+STORES = Path(__file__).parent / "stores"
+make_sites = runpy.run_path(str(STORES / "write_version_1.py"))["make_sites"]
+LABELS = np.random.default_rng(0).integers(-1, 3, 1000).astype(np.int32)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return ISC(align_sites=True).fit(make_sites())
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.zarr"
+
+
+@pytest.fixture
+def save(model, path, monkeypatch):
+    """Saves other labels with the model, in several chunks."""
+    monkeypatch.setattr(chunks, "CHUNK_LENGTH", 400)
+    small = dataclasses.replace(model.fitted_, profiles=())
+    return lambda labels, **options: save_model(path, {}, small, labels, **options)
+
+
+def assert_same(first, second):
+    if dataclasses.is_dataclass(first):
+        assert type(first) is type(second)
+        for field in dataclasses.fields(first):
+            assert_same(getattr(first, field.name), getattr(second, field.name))
+    elif isinstance(first, dict):
+        assert_same(list(first.items()), list(second.items()))
+    elif isinstance(first, tuple | list):
+        assert type(first) is type(second)
+        for pair in zip(first, second, strict=True):
+            assert_same(*pair)
+    else:
+        np.testing.assert_array_equal(first, second, strict=isinstance(first, np.ndarray))
+
+
+def test_a_loaded_model_is_the_saved_one(model, path):
+    model.save(path)
+    loaded, rows = ISC.load(path), make_sites(seed=1)
+    assert_same(model.fitted_, loaded.fitted_)
+    assert_same(model.labels_, loaded.labels_)
+    assert isinstance(loaded.labels_, np.ndarray)
+    assert_same(model.predict(rows), loaded.predict(rows))
+    assert_same(model.membership(rows), loaded.membership(rows))
+    assert_same(zarr.open_array(path / "labels", mode="r")[:], model.labels_)
+
+
+def test_a_model_without_clusters_survives(path):
+    model = ISC().fit(np.ones((20, 2)))
+    model.save(path)
+    assert_same(model.fitted_, ISC.load(path).fitted_)
+
+
+def test_parameters_keep_their_types(model, path):
+    params = {
+        "eps": [{0: np.float32(0.1), "0": float("inf"), np.int64(2): float("nan")}, "auto", None],
+        "min_samples": np.array([5, 6]),
+        "include": {1: ("a", 2), 2: {"float": "nan"}},
+        "align_sites": np.True_,
+    }
+    save_model(path, params, model.fitted_, model.labels_)
+    assert repr(load_model(path)[0]) == repr(params)
+    json.loads((path / "zarr.json").read_text(), parse_constant=pytest.fail)
+
+
+def test_records_may_gain_and_lose_fields():
+    old = dataclasses.make_dataclass("Old", [("kept", dict[int, float]), ("gone", np.ndarray)])
+    new = dataclasses.make_dataclass("New", [("kept", dict[int, float]), ("added", int, 7)])
+    packer = Packer()
+    packed = json.loads(json.dumps(packer.pack(old({3: -np.inf}, np.zeros((0, 2))), old)))
+    assert unpack(packed, new, packer.pools()) == new({3: -np.inf}, 7)
+
+
+def test_many_arrays_take_no_more_files(model, tmp_path):
+    for name, n_arrays in ("few", 1), ("many", 2000):
+        profiles = tuple(np.full((2, 3), at) for at in range(n_arrays))
+        save_model(
+            tmp_path / name, {}, dataclasses.replace(model.fitted_, profiles=profiles), LABELS
+        )
+    assert_same(load_model(tmp_path / "many")[1].profiles, profiles)
+    assert len(list(tmp_path.glob("many/**/*"))) == len(list(tmp_path.glob("few/**/*")))
+
+
+@pytest.mark.parametrize("known", [True, False])
+def test_lazy_labels_with_irregular_blocks_come_back_lazy(save, path, known):
+    lazy = da.from_array(LABELS, chunks=((3, 0, 450, 7, 540),))
+    save(lazy if known else lazy[lazy > -5])
+    labels = load_model(path)[2]
+    assert isinstance(labels, da.Array)
+    assert_same(labels.compute(), LABELS)
+
+
+def test_lazy_labels_can_be_saved_over_their_own_store(save, path):
+    save(da.from_array(LABELS, chunks=300))
+    loaded = ISC.load(path)
+    loaded.save(path, overwrite=True)
+    assert_same(loaded.labels_.compute(), LABELS)
+    assert_same(ISC.load(path).labels_.compute(), LABELS)
+    save(LABELS[::-1], overwrite=True)
+    with pytest.raises(ValueError, match="was changed"):
+        loaded.labels_.compute()
+
+
+def test_workers_write_and_read_the_labels(save, path):
+    options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    with Client(processes=False, n_workers=2, threads_per_worker=1, **options):
+        save(da.from_array(LABELS, chunks=300))
+        assert_same(load_model(path)[2].compute(), LABELS)
+
+
+def test_workers_that_do_not_see_the_store_send_their_chunks(save, path, monkeypatch):
+    write = chunks._write_block
+
+    def elsewhere(block, path, block_id=None):
+        return write(block, path / "unmounted", block_id)
+
+    monkeypatch.setattr(chunks, "_write_block", elsewhere)
+    save(da.from_array(LABELS, chunks=300))
+    assert_same(load_model(path)[2].compute(), LABELS)
+
+
+def test_nothing_is_replaced_unasked(save, path):
+    save(LABELS)
+    with pytest.raises(FileExistsError, match="--overwrite"):
+        save(LABELS[:5])
+    (path / "notes.txt").write_text("mine")
+    with pytest.raises(FileExistsError, match=r"notes\.txt"):
+        save(LABELS[:5], overwrite=True)
+    assert_same(load_model(path)[2], LABELS)
+
+
+@pytest.mark.parametrize(
+    "make", [lambda path: path.write_text("x"), zarr.create_group, lambda p: zarr.save(p, LABELS)]
+)
+def test_what_is_not_a_model_is_never_replaced_or_loaded(save, path, make):
+    make(path)
+    with pytest.raises(FileExistsError, match="never replaced"):
+        save(LABELS, overwrite=True)
+    with pytest.raises(ValueError, match="not a model"):
+        load_model(path)
+
+
+def test_wrong_paths_are_named_and_not_created(model, path):
+    with pytest.raises(FileNotFoundError, match="No such model"):
+        load_model(path)
+    with pytest.raises(FileNotFoundError, match="no folder"):
+        model.save(path / "deeper")
+    with pytest.raises(ValueError, match="not a URL"):
+        model.save("memory://model.zarr")
+    assert not path.exists()
+
+
+def test_a_failed_write_leaves_the_old_store(save, path):
+    def fail(block):
+        raise OSError("disk full")
+
+    save(LABELS)
+    with pytest.raises(OSError, match="disk full"):
+        save(da.from_array(LABELS).map_blocks(fail, meta=LABELS[:0]), overwrite=True)
+    assert_same(load_model(path)[2], LABELS)
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_kill_at_any_rename_leaves_a_whole_store(save, path, monkeypatch, tmp_path_factory):
+    save(LABELS)
+    rename, moments = Path.rename, []
+
+    def rename_and_copy(source, target):
+        moved = rename(source, target)
+        moments.append(shutil.copytree(path.parent, tmp_path_factory.mktemp("killed") / "copy"))
+        return moved
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "rename", rename_and_copy)
+        save(LABELS[:5], overwrite=True)
+    stores = [moment / path.name for moment in moments]
+    assert [len(load_model(store)[2]) for store in stores] == [1000, 5, 5]
+    ISC.load(stores[0]).save(stores[0], overwrite=True)
+    assert stores[0].is_dir() and len(load_model(stores[0])[2]) == 1000
+
+
+DAMAGE = {
+    "lost": Path.unlink,
+    "cut short": lambda file: file.write_bytes(file.read_bytes()[:20]),
+    "swapped": lambda file: shutil.copy(file.with_name("1"), file),
+}
+
+
+@pytest.fixture(scope="module")
+def chunked_stores(model, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("chunked")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(chunks, "CHUNK_LENGTH", 400)
+        for name, labels in {"eager": LABELS, "lazy": da.from_array(LABELS)}.items():
+            save_model(folder / name, {}, model.fitted_, labels)
+    return folder
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize(
+    ("kind", "array"), [("eager", "labels"), ("lazy", "labels"), ("eager", "arrays/float64")]
+)
+def test_a_damaged_chunk_is_noticed(chunked_stores, path, kind, array, damage):
+    shutil.copytree(chunked_stores / kind, path)
+    DAMAGE[damage](path / array / "c" / "0")
+    with pytest.raises(ValueError, match="damaged"):
+        np.asarray(load_model(path)[2])
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "message"),
+    [
+        ("zarr.json", '"n_rows": 2000', '"n_rows": 2001', "damaged"),
+        ("zarr.json", "{", "", "damaged"),
+        ("zarr.json", '"version": 1', '"version": 2', "version 2.*Upgrade"),
+        ("labels/zarr.json", "2000", "1999", "damaged"),
+        ("arrays/float64/zarr.json", "float64", "int64", "damaged"),
+    ],
+)
+def test_altered_or_newer_metadata_is_refused(path, file, old, new, message):
+    shutil.copytree(STORES / "version_1.zarr", path)
+    (path / file).write_text((path / file).read_text().replace(old, new, 1))
+    with pytest.raises(ValueError, match=message):
+        load_model(path)
+
+
+def test_version_1_loads_predicts_and_learns():
+    model = ISC.load(STORES / "version_1.zarr")
+    assert len(model.fitted_.assigner.bumps.priors) and model.fitted_.assigner.splits
+    assert list(model.sites_) == ["north", "south"]
+    assert model.exclude == {3: ["c"]}
+    assert_same(model.predict(make_sites()), model.labels_)
+    before = {cluster.id: cluster.columns for cluster in model.clusters_}
+    assert set(before.values()) == {("a", "b"), ("c",)}
+    model.partial_fit(make_sites(seed=1))
+    assert model.fitted_.n_rows == 4000
+    assert {cluster.id: cluster.columns for cluster in model.clusters_}.items() >= before.items()
