@@ -1,7 +1,9 @@
 """Bring sites that measure the same things with offsets of their own onto one scale."""
 
 from dataclasses import replace
+from functools import partial
 
+import dask.array as da
 import numpy as np
 
 from isc_dask.model.fitted import Alignment, Fitted
@@ -14,8 +16,12 @@ SHARES = np.linspace(0.05, 0.95, 19)
 
 
 def _centre_and_spread(quantiles: np.ndarray) -> np.ndarray:
-    """The mean and deviation of the central 90%, which two-peaked columns do not unsettle."""
-    return np.array([quantiles.mean(axis=0), quantiles.std(axis=0)])
+    """The mean and deviation of the central 90%, which two-peaked columns do not unsettle.
+
+    A column with a tenth of its rows on one value is given no spread.
+    """
+    heaped = (quantiles[2:] == quantiles[:-2]).any(axis=0)
+    return np.array([quantiles.mean(axis=0), np.where(heaped, 0, quantiles.std(axis=0))])
 
 
 def _site_moments(shard: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
@@ -39,7 +45,8 @@ def estimate(table: Table, previous: Fitted | None) -> Alignment:
         codes = bins.quantiles(previous.histograms, SHARES.tolist())
         target = _centre_and_spread(np.take_along_axis(bins.means, codes, axis=1).T)
     centres, spreads = moments[:, 0], moments[:, 1]
-    varied = (spreads > 0) & (target[1] > 0)  # a constant or absent column is left as it is
+    # Flags, codes and heaps stay as they are: moved apart, their values would name the sites.
+    varied = (spreads > 0) & (target[1] > 0) & (spreads != 0).all(axis=0)
     scales = np.divide(target[1], spreads, out=np.ones_like(spreads), where=varied)
     shifts = np.where(varied, target[0] - scales * centres, 0.0)
     by_site = dict(zip(names, zip(scales, shifts, strict=True), strict=True))
@@ -48,20 +55,26 @@ def estimate(table: Table, previous: Fitted | None) -> Alignment:
     return Alignment(tuple(by_site), *map(np.array, zip(*by_site.values(), strict=True)))
 
 
+def _rescale(values: np.ndarray, scales: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+    return values * scales + shifts
+
+
 def aligned(table: Table, alignment: Alignment | None, site: str | None = None) -> Table:
     """The table on the common scale. `site` says whose rows they are if the table does not."""
-    if alignment is None:
-        return table
     parts = []
     for part in table.parts:
-        name = part.site if site is None else site
-        if name not in alignment.sites:
-            raise ValueError(
-                f"This model's sites are aligned, so rows must come from one of "
-                f"{', '.join(map(repr, alignment.sites))}; got site={name!r}."
-            )
-        at = alignment.sites.index(name)
-        parts.append(
-            replace(part, values=part.values * alignment.scales[at] + alignment.shifts[at])
-        )
+        if site is not None and part.site not in (None, site):
+            raise ValueError(f"Got site={site!r} for the rows of site {part.site!r}.")
+        name, values = site if part.site is None else part.site, part.values
+        if alignment is not None:
+            if name not in alignment.sites:
+                raise ValueError(
+                    f"This model's sites are aligned, so rows must come from one of "
+                    f"{', '.join(map(repr, alignment.sites))}; got site={name!r}."
+                )
+            at = alignment.sites.index(name)
+            move = partial(_rescale, scales=alignment.scales[at], shifts=alignment.shifts[at])
+            lazy = isinstance(values, da.Array)
+            values = values.map_blocks(move, meta=np.empty((0, 0))) if lazy else move(values)
+        parts.append(replace(part, site=name, values=values))
     return replace(table, parts=tuple(parts))

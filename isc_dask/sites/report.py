@@ -15,7 +15,9 @@ from isc_dask.sites.backend import Backend, Shards
 from isc_dask.sites.survey import Survey
 
 ONE_SITE = 0.98  # a cluster with this share at one site has only strays elsewhere
-FOLLOWS_SITES = 0.25  # share of the rows in clusters that most sites lack, before the user is told
+FOLLOWS_SITES = 0.25  # share of clustered rows in clusters that most sites lack, to tell the user
+MOST_OF_SITE = 0.5  # or that share at any one site
+TELLING_ROWS = 20  # a site that is due fewer rows of a cluster may lack it by chance
 
 
 def report_sites(
@@ -62,17 +64,32 @@ def notes(fitted: Fitted, settings: Settings, n_candidates: int, named_sites: bo
         return [f"No clusters: {_why_none(fitted, settings, n_candidates)}"]
     if not named_sites or len(fitted.sites) < 2:
         return []
-    sizes = np.array([site.sizes for site in fitted.sites])
-    shares = sizes / np.array([[site.n_rows] for site in fitted.sites])
-    lacking = (shares < shares.max(axis=0) / 20).mean(axis=0) >= 0.5
-    n_rows = sum(c.n_labelled for c, lacks in zip(fitted.clusters, lacking, strict=True) if lacks)
-    if n_rows < FOLLOWS_SITES * fitted.n_rows:
-        return []
-    return [
-        f"Clusters follow sites: {n_rows / fitted.n_rows:.0%} of the rows are in clusters that half "
-        "or more of the sites lack. If the sites measure the same things with offsets of their "
-        "own, fit with align_sites=True."
+    apart, clustered = _rows_apart(fitted)
+    alone = [
+        repr(site.name)
+        for site, n_apart, n_rows in zip(fitted.sites, apart, clustered, strict=True)
+        if n_apart > max(MOST_OF_SITE * n_rows, TELLING_ROWS)
     ]
+    share = apart.sum() / max(clustered.sum(), 1)
+    if share < FOLLOWS_SITES and not alone:
+        return []
+    most = f", as are most of those at {', '.join(alone[:5])}{', ...' * (len(alone) > 5)}"
+    return [
+        f"Clusters follow sites: {share:.0%} of the clustered rows are in clusters that half or "
+        f"more of the sites lack{most * bool(alone)}. Where sites measure the same mix of things "
+        "with offsets of their own, align_sites=True removes those."
+    ]
+
+
+def _rows_apart(fitted: Fitted) -> tuple[np.ndarray, np.ndarray]:
+    """Each site's rows in clusters that half or more of the sites lack, and in any cluster."""
+    sizes = np.array([site.sizes for site in fitted.sites])
+    n_rows = np.array([[site.n_rows] for site in fitted.sites])
+    expected = n_rows * (sizes / np.maximum(n_rows, TELLING_ROWS)).max(axis=0)
+    telling = expected >= TELLING_ROWS
+    lacking = (telling & (sizes < expected / 20)).sum(axis=0)
+    labelled = sizes * [cluster.n_labelled / max(cluster.size, 1) for cluster in fitted.clusters]
+    return labelled @ (2 * lacking >= np.maximum(telling.sum(axis=0), 1)), labelled.sum(axis=1)
 
 
 def _why_none(fitted: Fitted, settings: Settings, n_candidates: int) -> str:

@@ -1,0 +1,148 @@
+"""Start or join the cluster that a TOML file describes."""
+
+import logging
+import os
+import tomllib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, fields
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from dask.utils import parse_timedelta
+from distributed import Client, LocalCluster, Security
+from distributed.exceptions import WorkerStartTimeoutError
+
+LOOPBACK = "127.0.0.1:0"  # dashboards have no login, even beside TLS
+CONNECT_SECONDS = 10
+_QUEUES = {"slurm": "SLURMCluster", "pbs": "PBSCluster"}
+_KINDS = ("local", *_QUEUES, "mpi", "running")
+
+
+@dataclass(frozen=True)
+class _Config:
+    """`options` go to the library that starts the cluster; a running one has `address`, `tls`."""
+
+    kind: str = ""
+    workers: int = 0
+    wait: str = "10 minutes"
+    address: str = ""
+    options: dict = field(default_factory=dict)
+    tls: dict = field(default_factory=dict)
+
+
+def _read(path: Path) -> _Config:
+    given = tomllib.loads(path.read_text(encoding="utf-8"))
+    types: dict[str, Any] = {one.name: one.type for one in fields(_Config)}
+    for key, value in given.items():
+        if key not in types:
+            raise ValueError(f"unknown key {key!r}; the keys are {', '.join(types)}")
+        if type(value) is not types[key]:
+            raise ValueError(f"{key} must be of type {types[key].__name__}; got {value!r}")
+    config = _Config(**given)
+    if config.kind not in _KINDS:
+        raise ValueError(f"kind must be one of {', '.join(_KINDS)}; got {config.kind!r}")
+    if config.kind != "running" and (config.address or config.tls):
+        raise ValueError('address and [tls] are only for kind = "running"')
+    if config.kind == "running" and not config.address:
+        raise ValueError('kind = "running" needs the address of the scheduler')
+    if config.tls and set(config.tls) != {"ca", "certificate", "key"}:
+        raise ValueError("[tls] needs exactly ca, certificate and key")
+    if config.workers < 0:
+        raise ValueError("workers must not be negative")
+    if not config.wait[:1].isdigit():
+        raise ValueError(f'wait must be a time such as "10 minutes"; got {config.wait!r}')
+    return config
+
+
+def _library(name: str, extra: str) -> ModuleType:
+    try:
+        return import_module(name)
+    except ModuleNotFoundError as error:
+        raise ImportError(f"This cluster needs {name}: pip install 'isc-dask[{extra}]'") from error
+
+
+def _start_local(config: _Config) -> LocalCluster:
+    defaults = {
+        "n_workers": config.workers or None,
+        "host": "127.0.0.1",
+        "dashboard_address": LOOPBACK,
+        "worker_dashboard_address": LOOPBACK,
+    }
+    return LocalCluster(**defaults | config.options)
+
+
+def _start_queue(config: _Config) -> Any:
+    options = {"interface": "lo", "n_workers": config.workers or 1} | config.options
+    scheduler, extra = options.pop("scheduler_options", {}), options.pop("worker_extra_args", [])
+    return getattr(_library("dask_jobqueue", "cluster"), _QUEUES[config.kind])(
+        scheduler_options={"dashboard_address": LOOPBACK} | scheduler,
+        worker_extra_args=["--dashboard-address", LOOPBACK, *extra],
+        **options,
+    )
+
+
+def _start_ranks(config: _Config, stack: ExitStack) -> Client | None:
+    options = {"interface": "lo", "dashboard_address": LOOPBACK} | config.options
+    workers = {"dashboard_address": LOOPBACK} | options.pop("worker_options", {})
+    logging.getLogger("distributed").setLevel(logging.WARNING)  # all ranks share one terminal
+    # dask-mpi's own way out, an exit hook, hangs on Python 3.12.
+    if not _library("dask_mpi", "mpi").initialize(exit=False, worker_options=workers, **options):
+        return None
+    client = Client()
+    stack.callback(client.shutdown)
+    return client
+
+
+def _join(config: _Config, folder: Path) -> Client:
+    security = None
+    if config.tls:
+        files = {role: folder / Path(name).expanduser() for role, name in config.tls.items()}
+        if absent := [str(file) for file in files.values() if not file.is_file()]:
+            raise ValueError(f"[tls] names files that do not exist: {', '.join(absent)}")
+        security = Security(
+            tls_ca_file=str(files["ca"]),
+            tls_client_cert=str(files["certificate"]),
+            tls_client_key=str(files["key"]),
+            require_encryption=True,
+        )
+    options = {"timeout": CONNECT_SECONDS} | config.options
+    return Client(config.address, security=security, **options)
+
+
+def _open(config: _Config, folder: Path, stack: ExitStack) -> Client | None:
+    if config.kind == "mpi":
+        return _start_ranks(config, stack)
+    if config.kind == "running":
+        return stack.enter_context(_join(config, folder))
+    start = _start_local if config.kind == "local" else _start_queue
+    return stack.enter_context(Client(stack.enter_context(start(config))))
+
+
+@contextmanager
+def open_cluster(path: str | os.PathLike[str]) -> Iterator[Client | None]:
+    """Yield a client of the cluster in this file, once its workers are there, and stop it after.
+
+    Fits inside the block run on it. A cluster that was already running is left running.
+    Under MPI, every rank but the client's yields None when the work is over, and should just exit.
+    """
+    path = Path(path)
+    with ExitStack() as stack:
+        try:
+            config = _read(path)
+            seconds = parse_timedelta(config.wait)
+            client = _open(config, path.parent, stack)
+        except (KeyError, TypeError, ValueError) as error:
+            raise ValueError(f"{path}: {error}") from error
+        if client is not None:
+            try:
+                client.wait_for_workers(config.workers or 1, timeout=seconds)
+            except WorkerStartTimeoutError as error:
+                raise TimeoutError(
+                    f"{path}: {error.available_workers} of {error.expected_workers} workers came "
+                    f"within {config.wait}. Check that they have started, and that they can reach "
+                    f"{client.scheduler_info()['address']}."
+                ) from None
+        yield client
