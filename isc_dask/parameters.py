@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from isc_dask.model.settings import Settings
+from isc_dask.model.settings import FEWEST_ROWS, Settings
 
 STRATEGIES = ("merge", "exact")
-FEWEST_ROWS = 5  # no test reaches significance on fewer
 
 
 def _is_number(value: Any, kind: type = Real) -> bool:
@@ -21,10 +20,10 @@ def _is_auto(value: Any) -> bool:
 
 
 def _is_list(value: Any) -> bool:
-    return isinstance(value, list | tuple | np.ndarray)
+    return isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)
 
 
-def _column_index(parameter: str, column: Any, names: Sequence[str]) -> int:
+def column_index(parameter: str, column: Any, names: Sequence[str]) -> int:
     if isinstance(column, str) and column in names:
         return names.index(column)
     if _is_number(column, Integral) and 0 <= column < len(names):
@@ -44,7 +43,7 @@ def _by_column(parameter: str, value: Any, names: Sequence[str]) -> np.ndarray:
                 f"{parameter} must be 'auto', a positive {'whole ' * whole}number, a dict of those "
                 f"by column, or a list with one of those per level; got {number!r}."
             )
-        row[slice(None) if column is None else _column_index(parameter, column, names)] = number
+        row[slice(None) if column is None else column_index(parameter, column, names)] = number
     return row
 
 
@@ -60,17 +59,21 @@ def _choices(parameter: str, value: Any, names: Sequence[str], n_levels: int) ->
     chosen = np.zeros((n_levels, len(names)), bool)
     for level, columns in value.items():
         listed = columns if _is_list(columns) else [columns]
-        at = [_column_index(parameter, column, names) for column in listed]
+        at = [column_index(parameter, column, names) for column in listed]
         chosen[slice(level - 1, None if parameter == "exclude" else level), at] = True
     return chosen
 
 
-def _levels_of(parameter: str, value: Any) -> Mapping[int, Any]:
+def _levels_of(parameter: str, value: Any, n_columns: int) -> Mapping[int, Any]:
     if value is None:
         return {}
     if isinstance(value, Mapping) and all(
         _is_number(level, Integral) and level > 0 for level in value
     ):
+        if (deepest := max(value, default=0)) > n_columns:
+            raise ValueError(
+                f"{parameter} names level {deepest}, but the table has only {n_columns} columns."
+            )
         return value
     raise ValueError(
         f"{parameter} must be a dict from a level (1, 2, ...) to its columns; got {value!r}."
@@ -85,6 +88,15 @@ def _count(parameter: str, value: Any, default: int) -> int:
     return int(value)
 
 
+def _check_included(settings: Settings, names: Sequence[str]) -> None:
+    for row, column in np.argwhere(settings.included).tolist():
+        wish = f"include asks for {names[column]!r} at level {row + 1}"
+        if settings.excluded[row, column]:
+            raise ValueError(f"{wish}, where exclude rules it out.")
+        if row >= settings.max_dimensions:
+            raise ValueError(f"{wish}, but the deepest level is {settings.max_dimensions}.")
+
+
 def resolve(parameters: Mapping[str, Any], names: Sequence[str]) -> Settings:
     if not isinstance(parameters["strategy"], str) or parameters["strategy"] not in STRATEGIES:
         raise ValueError(f"strategy must be 'merge' or 'exact'; got {parameters['strategy']!r}.")
@@ -95,10 +107,12 @@ def resolve(parameters: Mapping[str, Any], names: Sequence[str]) -> Settings:
         raise ValueError(f"target_quality must be between 0 and 1; got {target!r}.")
 
     eps, min_samples = parameters["eps"], parameters["min_samples"]
-    include, exclude = (_levels_of(name, parameters[name]) for name in ("include", "exclude"))
+    include, exclude = (
+        _levels_of(name, parameters[name], len(names)) for name in ("include", "exclude")
+    )
     lengths = [len(value) for value in (eps, min_samples) if _is_list(value)]
     n_levels = max([0, *lengths, *include, *exclude]) + 1
-    return Settings(
+    settings = Settings(
         eps=_thresholds("eps", eps, names, n_levels),
         min_samples=_thresholds("min_samples", min_samples, names, n_levels),
         included=_choices("include", include, names, n_levels),
@@ -107,3 +121,31 @@ def resolve(parameters: Mapping[str, Any], names: Sequence[str]) -> Settings:
         max_dimensions=_count("max_dimensions", parameters["max_dimensions"], len(names)),
         target_quality=None if _is_auto(target) else float(target),
     )
+    _check_included(settings, names)
+    return settings
+
+
+def with_choices(
+    params: Mapping[str, Any], chosen: Mapping[int, Mapping[str, Any]], deepest: int
+) -> dict:
+    """`params`, with each level's choices in place of what they say of that level."""
+    merged = dict(params)
+    for level, choices in sorted(chosen.items()):
+        for name, value in choices.items():
+            if name in ("include", "exclude"):
+                by_level = {**(merged.get(name) or {}), level: value}
+                merged[name] = {at: columns for at, columns in by_level.items() if np.size(columns)}
+            else:
+                merged[name] = _with_threshold(merged.get(name), level, value, deepest)
+            if not merged[name]:
+                del merged[name]
+    return merged
+
+
+def _with_threshold(values: Any, level: int, value: Any, deepest: int) -> list:
+    by_level = list(values) if _is_list(values) else [values] * deepest
+    by_level += [None] * (level - len(by_level))
+    by_level[level - 1] = None if isinstance(value, Mapping) and not value else value
+    while by_level and _is_auto(by_level[-1]):
+        by_level.pop()
+    return ["auto" if _is_auto(own) else own for own in by_level]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from isc_dask.model.bins import Bins
 from isc_dask.model.text import format_bounds, format_table
 
 SHOWN_REGIONS = 20
@@ -80,16 +81,14 @@ class Level:
 
 @dataclass(frozen=True, eq=False)
 class Density:
-    """One column among `n_rows` rows: `neighbours[i]` of them lie within `eps` of `values[i]`.
-
-    `windows` are the ranges that the level keeps. `bulk` holds 99% of the rows.
+    """One column among the rows of a region: their `histogram` over `bins`, the thresholds that
+    hold there or else would suit, and the `windows` that the level keeps.
     """
 
+    dimension: int
     column: str
-    n_rows: int
-    values: np.ndarray
-    neighbours: np.ndarray
+    bins: Bins
+    histogram: np.ndarray
     eps: float
     min_samples: float
     windows: tuple[tuple[float, float], ...]
-    bulk: tuple[float, float]

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+FEWEST_ROWS = 5  # no test reaches significance on fewer
+
 
 @dataclass(frozen=True, eq=False)
 class Settings:

@@ -144,8 +144,8 @@ def dense_threshold(histogram: np.ndarray, marginals: Marginals, column: int, ep
 
 def dbscan(
     histogram: np.ndarray, bins: Bins, column: int, eps: float, min_samples: float
-) -> tuple[list[tuple[int, int]], int, np.ndarray]:
-    """DBSCAN's clusters as (lowest, highest) bins, its core rows, and each bin's neighbours.
+) -> tuple[list[tuple[int, int]], int]:
+    """DBSCAN's clusters as (lowest, highest) bins, and the number of core rows.
 
     A border value that two clusters reach goes to the lower one. A bin of several values is taken
     to be evenly filled, so that counts do not jump by whole bins.
@@ -158,14 +158,14 @@ def dbscan(
     occupied = np.flatnonzero(counts)
     cores = occupied[near[occupied] >= min_samples]
     if not len(cores):
-        return [], 0, near
+        return [], 0
     lowest, highest = np.where(filled, [edges[:-1], edges[1:]], values)
     breaks = np.flatnonzero(lowest[cores[1:]] - highest[cores[:-1]] > radius)
     first = values[occupied].searchsorted(values[cores[np.r_[0, breaks + 1]]] - radius)
     last = values[occupied].searchsorted(values[cores[np.r_[breaks, -1]]] + radius, "right") - 1
     first[1:] = np.maximum(first[1:], last[:-1] + 1)
     runs = zip(occupied[first].tolist(), occupied[last].tolist(), strict=True)
-    return list(runs), int(histogram[cores].sum()), near
+    return list(runs), int(histogram[cores].sum())
 
 
 def rows_between(counts: np.ndarray, edges: np.ndarray, places: np.ndarray) -> np.ndarray:

@@ -196,7 +196,7 @@ def steered_windows(
     for column in np.flatnonzero(candidates).tolist():
         histogram = histograms[column]
         eps, min_samples = scope.thresholds(histogram, level, column, rate)
-        runs, preferring, _ = density.dbscan(histogram, scope.bins, column, eps, min_samples)
+        runs, preferring = density.dbscan(histogram, scope.bins, column, eps, min_samples)
         if forced[column] and not runs and not settings.given(level)[column]:
             runs = [tuple(scope.bins.quantiles(histogram, [0.0, 1.0]).tolist())]
         if level > 1 and not forced[column] and not settings.least_rows(level)[column]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from isc_dask.model.bins import Bins
-from isc_dask.model.settings import Settings
+from isc_dask.model.settings import FEWEST_ROWS, Settings
 from isc_dask.search import density
 from isc_dask.search.density import Marginals
 
@@ -24,8 +24,12 @@ class Scope:
 
     @property
     def least_rows(self) -> float:
-        """The fewest sampled rows that a cluster may have."""
-        return self.settings.min_cluster_size * self.rate
+        """The fewest sampled rows that a cluster may have during the search.
+
+        A larger `min_cluster_size` applies only at the end: a small cluster left unexplained
+        would make its columns look dependent, and the noise around it like a group.
+        """
+        return min(self.settings.min_cluster_size, FEWEST_ROWS) * self.rate
 
     @property
     def strict_z(self) -> float:

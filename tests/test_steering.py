@@ -1,0 +1,210 @@
+import dask.array as da
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.cluster import DBSCAN
+from sklearn.metrics import adjusted_rand_score
+
+from isc_dask import ISC, rank_dimensions
+from isc_dask.datasets import make_subspace_clusters
+
+
+@pytest.fixture(scope="module")
+def table():
+    return make_subspace_clusters(6000, 20, n_clusters=3, random_state=0)
+
+
+def lumpy_column(seed):
+    rng = np.random.default_rng(seed)
+    lumps = [rng.normal(rng.uniform(0, 10), rng.uniform(0.05, 0.4), 200) for _ in range(4)]
+    return np.concatenate([*lumps, rng.uniform(0, 10, 300)]) * 10.0 ** (seed % 5 - 2)
+
+
+def dbscan(column, eps, min_samples):
+    return DBSCAN(eps=eps, min_samples=min_samples).fit(column[:, None])
+
+
+def level_labels(level, name, column):
+    labels = np.full(len(column), -1)
+    for label, region in enumerate(level.clusters):
+        if name in region.bounds:
+            low, high = region.bounds[name]
+            labels[(low <= column) & (column < high)] = label
+    return labels
+
+
+def assert_between_dbscans(labels, column, eps, min_samples):
+    """At least what DBSCAN joins with ε less an eighth, and at most what it joins with one more."""
+    tight, loose = (dbscan(column, eps * scale, min_samples) for scale in (7 / 8, 9 / 8))
+    assert tight.labels_.max() >= 0
+    assert (labels[tight.labels_ >= 0] >= 0).all()
+    assert (labels[loose.labels_ < 0] < 0).all()
+    cores = tight.core_sample_indices_
+    for finer, coarser in ((tight.labels_, labels), (labels, loose.labels_)):
+        assert len(set(zip(finer[cores], coarser[cores], strict=True))) == len(set(finer[cores]))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_one_column_is_dbscan(seed):
+    column = lumpy_column(seed)
+    eps, min_samples = np.ptp(column) / (60 + 25 * seed), 20 - seed
+    model = ISC(eps=eps, min_samples=min_samples, min_cluster_size=1).fit(column[:, None])
+    assert_between_dbscans(model.labels_, column, eps, min_samples)
+
+
+@pytest.mark.parametrize("eps", [0.5, 0.95, 1, 1.99, 2, 3])
+@pytest.mark.parametrize("offset", [0, 1_000_003])
+def test_one_integer_column_is_dbscan_exactly(eps, offset):
+    column = np.rint(lumpy_column(2) * 12)
+    min_samples = 12 * (2 * int(eps) + 1)
+    model = ISC(eps=eps, min_samples=min_samples).fit(column[:, None] + offset)
+    expected = dbscan(column, eps, min_samples)
+    cores = expected.core_sample_indices_
+    np.testing.assert_array_equal(model.labels_ < 0, expected.labels_ < 0)
+    assert adjusted_rand_score(model.labels_[cores], expected.labels_[cores]) == 1
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, lambda X: da.from_array(X, chunks=(300, -1))])
+def test_level_one_is_dbscan_in_each_column(wrap):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.permutation(lumpy_column(seed)) for seed in (1, 2, 3)])
+    eps, min_samples = {0: 0.01, 1: 0.08, 2: 1.5}, {0: 20, 1: 15, 2: 30}
+    level = ISC(eps=[eps], min_samples=[min_samples]).fit(wrap(X)).levels_[0]
+    for at, column in enumerate(X.T):
+        assert (level.eps[f"x{at}"], level.min_samples[f"x{at}"]) == (eps[at], min_samples[at])
+        labels = level_labels(level, f"x{at}", column)
+        assert_between_dbscans(labels, column, eps[at], min_samples[at])
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"eps": 0.01},
+        {"eps": 0.01, "min_samples": 200},
+        {"eps": [0.01]},
+        {"eps": ["auto", 0.01]},
+        {"eps": {"x15": 0.01}},
+        {"min_samples": 200},
+    ],
+    ids=str,
+)
+def test_sound_values_find_the_planted_clusters(table, params):
+    X, y, planted = table
+    model = ISC(**params).fit(X)
+    assert sorted(c.dimensions for c in model.clusters_) == sorted(p.dimensions for p in planted)
+    assert adjusted_rand_score(y, model.labels_) > 0.9
+
+
+def test_each_level_has_its_own_values(table):
+    X = table[0]
+    model = ISC(eps=[0.01, 0.02, 0.005], min_samples=[250, 200, 150]).fit(X)
+    for level, eps, min_samples in zip(model.levels_, (0.01, 0.02, 0.005), (250, 200, 150)):  # noqa: B905
+        assert {(r.eps, r.min_samples) for r in level.clusters} == {(eps, min_samples)}
+    for region in model.levels_[1].clusters:
+        (low, high), _ = region.bounds.values()
+        first, second = X[:, region.dimensions].T
+        column = second[(low <= first) & (first < high)]
+        ends = list(region.bounds.values())[1]
+        labels = np.where((ends[0] <= column) & (column < ends[1]), 0, -1)
+        assert_between_dbscans(labels, column, 0.02, 200)
+
+
+def test_given_values_rank_by_preferring_rows():
+    X = np.random.default_rng(0).integers(0, [90, 60, 75, 200], (1000, 4))
+    model = ISC(eps=1, min_samples=45, max_dimensions=1).fit(X)
+    np.testing.assert_array_equal(model.ranking_, rank_dimensions(X, 1, 45))
+    assert model.ranking_.tolist() == [1, 2, 0, 3]
+
+
+@pytest.mark.parametrize("eps", ["auto", 0.01])
+def test_a_threshold_above_every_cluster_finds_none(table, eps):
+    model = ISC(eps=eps, min_samples=4000).fit(table[0])
+    assert model.clusters_ == []
+    assert "min_samples" in model.notes_[0]
+
+
+def test_an_excluded_column_is_in_no_cluster(table):
+    X, y, planted = table
+    banned = {p.dimensions[0] for p in planted}
+    model = ISC(exclude={1: list(banned)}).fit(X)
+    expected = [tuple(sorted(set(p.dimensions) - banned)) for p in planted]
+    assert sorted(c.dimensions for c in model.clusters_) == sorted(expected)
+    assert adjusted_rand_score(y, model.labels_) > 0.95
+
+
+@pytest.mark.xfail(reason="windows are reordered after the descent")
+def test_exclusion_starts_at_its_level(table):
+    model = ISC(exclude={2: ["x15", "x4"]}).fit(table[0])
+    assert {15, 4} <= set(model.levels_[0].dimensions)
+    assert not {15, 4} & {column for level in model.levels_[1:] for column in level.dimensions}
+
+
+@pytest.mark.parametrize(
+    ("level", "column"),
+    [
+        (1, 15),
+        pytest.param(2, 9, marks=pytest.mark.xfail(reason="the first window is dropped")),
+        (3, 9),
+    ],
+)
+def test_an_included_column_is_used_at_its_level(table, level, column):
+    model = ISC(include={level: [column]}).fit(table[0])
+    assert model.levels_[level - 1].dimensions == (column,)
+    assert model.clusters_
+    assert all(column in cluster.dimensions for cluster in model.clusters_)
+
+
+@pytest.mark.parametrize("eps", ["auto", 0.01])
+@pytest.mark.parametrize("most", [1, 2, 3])
+def test_max_dimensions(table, eps, most):
+    model = ISC(eps=eps, max_dimensions=most).fit(table[0])
+    assert max(cluster.level for cluster in model.clusters_) == len(model.levels_) == most
+
+
+def test_target_quality_drops_the_faint_cluster():
+    rng = np.random.default_rng(0)
+    X = rng.random((20_000, 6))
+    X[:2000, :3] = rng.normal(0.3, 0.01, (2000, 3))
+    X[2000:5000, 4] = rng.normal(0.6, 0.02, 3000)
+    assert {c.dimensions for c in ISC().fit(X).clusters_} == {(0, 1, 2), (4,)}
+    (kept,) = ISC(target_quality=0.8).fit(X).clusters_
+    assert (kept.dimensions, kept.strength >= 0.8) == ((0, 1, 2), True)
+
+
+@pytest.mark.parametrize("eps", ["auto", 0.01])
+def test_min_cluster_size_drops_the_small_cluster(eps):
+    X, _, planted = make_subspace_clusters(6000, 20, shares=[0.4, 0.1], random_state=1)
+    assert len(ISC(eps=eps).fit(X).clusters_) == 2
+    model = ISC(eps=eps, min_cluster_size=1000).fit(X)
+    assert [cluster.dimensions for cluster in model.clusters_] == [planted[0].dimensions]
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        *(({"eps": bad}, "eps must be") for bad in (0, -1, np.nan, np.inf, "wide", True, [[1]])),
+        *(({"min_samples": bad}, "min_samples must be") for bad in (0, 2.5, {"a": "few"})),
+        ({"eps": np.array(-1.0)}, "eps must be"),
+        ({"eps": {"c": 1}}, "eps names the column 'c'"),
+        ({"exclude": {1: [2]}}, "exclude names the column 2"),
+        ({"include": ["a"]}, "include must be a dict from a level"),
+        ({"exclude": {0: "a"}}, "exclude must be a dict from a level"),
+        ({"include": {2: "a"}, "exclude": {1: "a"}}, "'a' at level 2, where exclude"),
+        ({"include": {2: "a"}, "max_dimensions": 1}, "the deepest level is 1"),
+        ({"include": {10**9: "a"}}, "level 1000000000.* only 2 columns"),
+        ({"max_dimensions": 0}, "max_dimensions must be"),
+        ({"min_cluster_size": 0.5}, "min_cluster_size must be"),
+        ({"target_quality": 1.5}, "target_quality must be"),
+        ({"strategy": "fast"}, "strategy must be"),
+        ({"align_sites": "yes"}, "align_sites must be"),
+    ],
+    ids=str,
+)
+def test_invalid_parameters_are_named(params, message):
+    with pytest.raises(ValueError, match=message):
+        ISC(**params).fit(pd.DataFrame({"a": [1, 2, 3], "b": [4, 5, 6]}))
+
+
+def test_an_eps_too_fine_to_count_is_refused():
+    with pytest.raises(ValueError, match="eps is too small"):
+        ISC(eps=1e-9).fit(np.random.default_rng(0).random((40_000, 1)))
