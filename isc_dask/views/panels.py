@@ -1,0 +1,140 @@
+"""What the explorer shows: its picture, lists and sentences."""
+
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from isc_dask import plots
+from isc_dask.model.levels import Density, Level
+from isc_dask.model.text import format_bounds
+from isc_dask.plots import canvas
+from isc_dask.views.html import counted, element, table
+
+N_SMALL = 5  # neighbours in the ranking that are drawn beneath the chosen column
+SHOWN_REGIONS = 200
+FINISHED = element("p", "The fitted model is this widget's ", element("code", ".model"), ".")
+_NOTE = "line-height:1.4;color:var(--jp-ui-font-color2)"
+
+
+class Picture:
+    """One column large and a few small. Making Axes is the slow part, so they are kept."""
+
+    def __init__(self) -> None:
+        self.figure = Figure(figsize=(7.8, 3.5), dpi=110)
+        self.large = self.figure.add_axes((0.11, 0.36, 0.88, 0.56))
+        self.large.xaxis.set_major_locator(MaxNLocator(7))
+        self.large.yaxis.set_major_locator(MaxNLocator(4))
+        width = 0.89 / N_SMALL
+        self.small = [
+            self.figure.add_axes((0.11 + at * width, 0.01, width - 0.015, 0.16))
+            for at in range(N_SMALL)
+        ]
+
+    def draw(self, chosen: Density, page: Sequence[Density]) -> bytes:
+        for ax in (self.large, *self.small):
+            for artist in (*ax.lines, *ax.patches, *ax.collections, *ax.texts):
+                artist.remove()
+            ax.relim()
+            ax.set_visible(False)
+        for ax, one in zip((self.large, *self.small), (chosen, *page), strict=False):
+            ax.set_visible(True)
+            ax.set_autoscaley_on(True)
+            plots.density(
+                ax,
+                one.bins,
+                one.dimension,
+                one.histogram,
+                name=one.column,
+                windows=one.windows,
+                eps=one.eps,
+                min_samples=one.min_samples,
+            )
+            if ax is not self.large:
+                ax.set_axis_off()
+                name = one.column if len(one.column) < 19 else f"{one.column[:8]}…{one.column[-8:]}"
+                weight = "bold" if one is chosen else "normal"
+                ax.set_title(canvas.as_text(name), loc="left", size=9, weight=weight, y=0.98)
+        self.large.annotate(
+            "μ",
+            (1, chosen.min_samples),
+            xycoords=("axes fraction", "data"),
+            ha="right",
+            va="bottom",
+            color=canvas.VERMILION,
+        )
+        png = io.BytesIO()
+        self.figure.savefig(png, format="png", pil_kwargs={"compress_level": 1})
+        return png.getvalue()
+
+
+def ranking_options(
+    ranking: Mapping[str, float], choices: Mapping[str, Any]
+) -> list[tuple[str, str]]:
+    """(label, column), with a mark on the columns that the user steers."""
+    steered = {name for columns in choices.values() for name in columns}
+    return [
+        (f"{at}. {'✎ ' * (name in steered)}{name}  (z {z:.0f})", name)
+        for at, (name, z) in enumerate(ranking.items(), 1)
+    ]
+
+
+def level_heading(level: Level) -> str:
+    if level.clusters:
+        note = (
+            f"Rows that are dense in {counted(level.level, 'column')}. Quality is the share of "
+            "them above the background; jitter is the share that a nudge of the window moves."
+        )
+    else:
+        note = "Nothing stands out at this level. Finish, go back, or change ε or μ."
+    return str(element("div", element("strong", level.title), element("div", note, style=_NOTE)))
+
+
+def caption(density: Density, choices: Mapping[str, Any], level: int) -> str:
+    name = density.column
+    if name in choices["exclude"]:
+        text = "Left out from this level on."
+    elif name in choices["eps"] or name in choices["include"]:
+        text = "Shaded: DBSCAN's clusters, where the curve is above the dashed line μ."
+        if not density.windows:
+            text = "No window: the curve stays under the dashed line μ"
+            text += (
+                ", the other rows are as dense there, or a denser column won." if level > 1 else "."
+            )
+        if name not in choices["min_samples"]:
+            text += " μ follows ε until you move it."
+    elif density.windows:
+        text = "Shaded: windows that the search chose. Move ε or μ to set them by DBSCAN instead."
+    else:
+        text = "The search took no window here. Move ε or μ to try DBSCAN on this column."
+    return str(element("div", text, style=_NOTE))
+
+
+def regions(level: Level, params: Mapping[str, Any]) -> str:
+    """The level's regions, and the call that replays the choices."""
+    rows = [
+        [
+            f"{region.size:,}",
+            f"{region.eps:.3g}",
+            f"{region.min_samples:,.0f}",
+            f"{region.quality:.2f}",
+            f"{region.jitter:.2f}",
+            format_bounds(region.bounds),
+        ]
+        for region in level.clusters[:SHOWN_REGIONS]
+    ]
+    parts = []
+    if rows:
+        header = ["rows", "ε", "μ", "quality", "jitter", "ranges (regions may share rows)"]
+        style = {"class": "jp-RenderedHTMLCommon", "style": "max-height:240px;overflow:auto"}
+        parts.append(element("div", table(header, rows, text={5}), **style))
+    if (hidden := len(level.clusters) - len(rows)) > 0:
+        parts.append(element("div", f"and {hidden:,} smaller regions"))
+    call = ", ".join(f"{name}={value!r}" for name, value in params.items())
+    return str(element("div", *parts, "Your choices so far: ", element("code", f"ISC({call})")))
+
+
+def problem(error: Exception) -> str:
+    return str(element("span", str(error), role="alert", style=f"color:{canvas.VERMILION}"))
