@@ -39,8 +39,9 @@ def subspace_distances(fitted: Fitted) -> np.ndarray:
     """The Subspace Distance between every two of `fitted.clusters`, as a square matrix.
 
     In one column it is the earth mover's distance between the rows with either label: the mean
-    gap between their quantiles, in units of the column's range from 5% to 95%. These add as
-    squares over the columns that either cluster uses. Other columns play no part.
+    gap between their quantiles, in units of the column's range from 5% to 95%. Past about 1 it
+    grows only logarithmically (arcsinh), or one heavy-tailed column would decide every merge.
+    These add as squares over the columns that either cluster uses. Others play no part.
     """
     n = len(fitted.clusters)
     columns = np.unique([column for one in fitted.clusters for column in one.dimensions])
@@ -51,7 +52,7 @@ def subspace_distances(fitted: Fitted) -> np.ndarray:
         spreads = NearestLabeller(fitted).spreads[columns]
         for label in range(n):
             gaps = np.abs(quantiles - quantiles[label]).mean(axis=2) / spreads
-            distances[label] = np.linalg.norm(gaps * (uses | uses[label]), axis=1)
+            distances[label] = np.linalg.norm(np.arcsinh(gaps) * (uses | uses[label]), axis=1)
     return distances
 
 
