@@ -14,6 +14,7 @@ from isc_dask.plots.canvas import BLUE, GREY, INK, VERMILION, Model, Target
 
 TAIL = 0.005  # of the rows at each end may be off the plot, so that outliers do not squash it
 FEWEST_CELLS, MOST_CELLS = 12, 240
+OTHERS, OPACITY = "#909090", 0.6  # the other rows show through the cluster
 PEAK = 0.66  # of a strip's height; the rest is for its scale
 
 
@@ -114,11 +115,11 @@ def cluster(model: Model, label: int = 0, *, ax: Target = None, max_columns: int
         column, members = one.dimensions[at], fitted.profiles[label][at]
         sampled = fitted.summary.histograms[:, column].sum(axis=0)
         low, high = _span([_bulk(bins, column, sampled), one.bounds[name]])
-        for counts, colour in (((sampled - members).clip(min=0), GREY), (members, BLUE)):
+        for counts, colour in (((sampled - members).clip(min=0), OTHERS), (members, BLUE)):
             edges, heights = _even_cells(bins, column, counts, low, high)
             heights = PEAK * heights / (heights.max() or 1) - row
             places = (edges - low) / (high - low)
-            ax.stairs(heights, places, baseline=-row, fill=True, color=colour, alpha=0.75)
+            ax.stairs(heights, places, baseline=-row, fill=True, color=colour, alpha=OPACITY)
         _draw_scale(ax, -row, low, high)
         ax.text(1.02, PEAK / 2 - row, format_range(*one.bounds[name]), va="center", size=9)
         labels.append(names[column])
@@ -127,7 +128,7 @@ def cluster(model: Model, label: int = 0, *, ax: Target = None, max_columns: int
     ax.tick_params(left=False)
     ax.spines[:].set_visible(False)
     ax.legend(
-        [Patch(color=colour, alpha=0.75) for colour in (BLUE, GREY)],
+        [Patch(color=colour, alpha=OPACITY) for colour in (BLUE, OTHERS)],
         ["this cluster", "all other rows"],
         loc="upper center",
         bbox_to_anchor=(0.5, 0),

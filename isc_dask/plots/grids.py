@@ -108,7 +108,7 @@ def sites(
         clusters=(len(labels), len(fitted.clusters)), sites=(len(shown), len(fitted.sites))
     )
     names = canvas.short_names([site.name for site in shown])
-    key = ("share", {0: "none", 1: "cluster's\nlargest"})
+    key = ("share", {0.0: "none", 1.0: "cluster's\nlargest"})
     rows = [canvas.cluster_name(fitted, label) for label in labels]
     ax = _grid(ax, title, rows, names, shades, "Blues", key)
     if len(shown) <= MOST_PRINTED_SITES:

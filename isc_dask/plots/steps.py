@@ -12,7 +12,8 @@ from isc_dask.plots import canvas
 from isc_dask.plots.canvas import BLUE, GREY, INK, Model, Target
 
 NAMES_PER_LEVEL = 24  # lines of text that fit the plot's height
-NAME_CHARACTERS = 120  # that fit its width
+NAME_CHARACTERS = 100  # that fit its width
+MOST_NAMED_REGIONS = 12  # in a fuller level, a name could belong to any of several dots
 
 
 def ranking(model: Model, *, ax: Target = None, max_columns: int = 20) -> Axes:
@@ -36,7 +37,9 @@ def ranking(model: Model, *, ax: Target = None, max_columns: int = 20) -> Axes:
     ax.set_yticks(range(len(shown)), [names[preference.dimension] for preference in shown])
     ax.set(ylim=(len(shown) - 0.4, -0.6), xlim=(0, 1.4 * max(*values, 1)))
     handles = [Patch(color=BLUE), Patch(color=GREY)]
-    ax.legend(handles, ["used by a cluster", "not used"], loc="lower right", frameon=False, fontsize=9)
+    ax.legend(
+        handles, ["used by a cluster", "not used"], loc="lower right", frameon=False, fontsize=9
+    )
     return ax
 
 
@@ -69,7 +72,8 @@ def levels(model: Model, *, ax: Target = None, max_levels: int = 8) -> Axes:
             if parent := next((one for one in earlier if _extends(region, one)), None):
                 ax.plot([at - 1, at], [max(parent.size, 1), size], color=GREY, linewidth=1)
             has_room = last_named / size > (top / bottom) ** (1 / NAMES_PER_LEVEL)
-            if has_room and len(name) * len(shown) < NAME_CHARACTERS:
+            fits = len(name) * len(shown) < NAME_CHARACTERS
+            if has_room and fits and len(level.clusters) <= MOST_NAMED_REGIONS:
                 ax.annotate(name, (at, size), (5, 2), textcoords="offset points", size=8, color=INK)
                 last_named = size
         heights = [max(region.size, 1) for region in level.clusters]

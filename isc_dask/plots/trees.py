@@ -43,7 +43,7 @@ def hierarchy(model: Model, *, ax: Target = None, max_clusters: int = MOST_CLUST
     by_id = {fitted.clusters[label].id: label for label in labels}
     parents = {
         label: [by_id[one] for one in fitted.clusters[label].parents if one in by_id] or [ROOT]
-        for label in labels
+        for label in sorted(labels, key=lambda label: -fitted.clusters[label].size)
     }
     cut = canvas.part_of(clusters=(len(labels), len(fitted.clusters)))
     height = 0.7 + canvas.ROW_HEIGHT * (len(labels) + 1)

@@ -5,7 +5,9 @@ from html import escape
 
 from isc_dask.model.cluster import SHOWN_CLUSTERS, SHOWN_COLUMNS
 from isc_dask.model.fitted import Fitted
-from isc_dask.model.text import format_bounds
+from isc_dask.model.text import Bounds, format_bounds
+
+RANGES_LENGTH = 160  # two or three lines of a cell
 
 
 class Html(str):
@@ -49,6 +51,11 @@ def headline(fitted: Fitted) -> str:
     )
 
 
+def _brief(bounds: Bounds) -> str:
+    texts = [format_bounds(bounds, most) for most in range(SHOWN_COLUMNS, 0, -1)]
+    return next((text for text in texts if len(text) <= RANGES_LENGTH), texts[-1])
+
+
 def clusters_table(fitted: Fitted, names: Sequence[str]) -> Html:
     """The first clusters, one for each of `names`."""
     labels = {cluster.id: str(label) for label, cluster in enumerate(fitted.clusters)}
@@ -60,7 +67,7 @@ def clusters_table(fitted: Fitted, names: Sequence[str]) -> Html:
             format_share(cluster.size / fitted.n_rows),
             f"{cluster.strength:.2f}",
             ", ".join(labels[parent] for parent in cluster.parents),
-            format_bounds(cluster.bounds, SHOWN_COLUMNS),
+            _brief(cluster.bounds),
         ]
         for name, cluster in zip(names, fitted.clusters, strict=False)
     ]

@@ -64,16 +64,19 @@ def _overview(fitted: Fitted) -> Iterator[Html]:
         "in the others. Rows in no cluster are noise. Clusters can overlap and nest, so their "
         "shares may add to more than 100%.",
     )
+    nested = any(cluster.parents for cluster in fitted.clusters)
     yield clusters_table(fitted, [_link(at, str(at)) for at in range(len(fitted.clusters))])
     yield element(
         "small",
         "Strength, from 0 to 1, is how far the density falls between a cluster and what is next to "
-        "it. Each range holds about 99% of the cluster's rows.",
+        "it. Each range holds about 99% of the cluster's rows."
+        + " Inside gives the label of a cluster that contains this one."
+        * nested,
     )
     if len(fitted.clusters) > 1:
         caption = "A blank cell is a column that the cluster does not use."
         yield _picture(plots.cluster_map, fitted, caption=caption)
-    if any(cluster.parents for cluster in fitted.clusters):
+    if nested:
         caption = "A cluster's rows include those of the clusters below it."
         yield _picture(plots.hierarchy, fitted, caption=caption)
     if n_leaves(fitted) > 2:
@@ -102,8 +105,9 @@ def _clusters(fitted: Fitted) -> Iterator[Html]:
         return
     yield element(
         "p",
-        "A cluster's rule is that a row lies within all of its ranges. Each picture draws the "
-        "cluster and the other rows to the same height, however few the cluster's rows are.",
+        "A cluster's rule is that a row lies within all of its ranges; a missing value passes. "
+        "Each picture draws the cluster and the other rows to the same height, however few the "
+        "cluster's rows are.",
     )
     labels = {cluster.id: label for label, cluster in enumerate(fitted.clusters)}
     for label, cluster in enumerate(fitted.clusters):
