@@ -268,8 +268,10 @@ import os, signal, sys, time
 from isc_dask.cli import main
 from isc_dask.io import files, labels
 def stop(*arguments):
-    os.kill(os.getpid(), {int(stop)})
-    time.sleep(60)
+    # As during a compilation, where an exception would be swallowed.
+    hook = "try: os.kill(os.getpid(), {int(stop)})\\nexcept BaseException: pass"
+    exec(hook, {{"__name__": "llvmlite.binding.ffi", "os": os}})
+    time.sleep(30)
 signal.signal(signal.SIGINT, signal.default_int_handler)
 files.IN_MEMORY_BYTES, labels.flush = 1000, stop
 sys.exit(main())

@@ -2,11 +2,11 @@
 
 import gc
 import signal
-import sys
 from collections.abc import Sequence
 from importlib import import_module
 
 from isc_dask.cli.arguments import parse
+from isc_dask.cli.signals import unwind_on_signals
 from isc_dask.cli.terminal import warn
 
 _INTERRUPTED = 128 + signal.SIGINT
@@ -17,8 +17,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, by default this process's own, and return its exit status."""
     arguments = parse(argv)
     if argv is None:
-        # Unwind on `kill` too, so that temporary folders and cluster jobs are removed.
-        signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+        unwind_on_signals()
         gc.set_threshold(_OBJECTS_PER_COLLECTION)  # imports make many objects and little garbage
     try:
         # Imported late, so that --help and a mistyped option wait for no library.
