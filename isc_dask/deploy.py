@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, fields
 from importlib import import_module
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import ModuleType
 from typing import Any
 
@@ -74,8 +75,21 @@ def _start_local(config: _Config) -> LocalCluster:
     return LocalCluster(**defaults | config.options)
 
 
-def _start_queue(config: _Config) -> Any:
-    options = {"interface": "lo", "n_workers": config.workers or 1} | config.options
+def _key_for_this_run(shared: str, stack: ExitStack) -> Security:
+    """In a private folder that goes with the cluster: dask-jobqueue's own files can outlast it."""
+    folder = TemporaryDirectory(prefix=".isc-dask-", dir=Path(shared).expanduser().resolve())
+    made, file = Security.temporary(), Path(stack.enter_context(folder), "key.pem")
+    file.write_text(made.tls_worker_key + made.tls_worker_cert)
+    roles = (f"tls_{role}_cert" for role in ("client", "scheduler", "worker"))
+    files = dict.fromkeys([*roles, "tls_ca_file", "tls_worker_key"], str(file))
+    return Security(require_encryption=True, **files)
+
+
+def _start_queue(config: _Config, stack: ExitStack) -> Any:
+    options: dict[str, Any] = {"interface": "lo", "n_workers": config.workers or 1}
+    options |= config.options
+    if options.get("security") is True:
+        options["security"] = _key_for_this_run(options.get("shared_temp_directory", "."), stack)
     scheduler, extra = options.pop("scheduler_options", {}), options.pop("worker_extra_args", [])
     return getattr(_library("dask_jobqueue", "cluster"), _QUEUES[config.kind])(
         scheduler_options={"dashboard_address": LOOPBACK} | scheduler,
@@ -85,7 +99,7 @@ def _start_queue(config: _Config) -> Any:
 
 
 def _start_ranks(config: _Config, stack: ExitStack) -> Client | None:
-    options = {"interface": "lo", "dashboard_address": LOOPBACK} | config.options
+    options: dict[str, Any] = {"interface": "lo", "dashboard_address": LOOPBACK} | config.options
     workers = {"dashboard_address": LOOPBACK} | options.pop("worker_options", {})
     logging.getLogger("distributed").setLevel(logging.WARNING)  # all ranks share one terminal
     # dask-mpi's own way out, an exit hook, hangs on Python 3.12.
@@ -117,8 +131,8 @@ def _open(config: _Config, folder: Path, stack: ExitStack) -> Client | None:
         return _start_ranks(config, stack)
     if config.kind == "running":
         return stack.enter_context(_join(config, folder))
-    start = _start_local if config.kind == "local" else _start_queue
-    return stack.enter_context(Client(stack.enter_context(start(config))))
+    cluster = _start_local(config) if config.kind == "local" else _start_queue(config, stack)
+    return stack.enter_context(Client(stack.enter_context(cluster)))
 
 
 @contextmanager

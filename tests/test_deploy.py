@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -31,11 +32,12 @@ def test_jobs_use_tls_and_loopback(tmp_path, monkeypatch, kind, directive):
     monkeypatch.chdir(tmp_path)
     config = deploy._read(CONFIGS / f"{kind}.toml")
     config.options["n_workers"] = 0
-    with deploy._start_queue(config) as cluster:
+    with ExitStack() as stack, deploy._start_queue(config, stack) as cluster:
         script = cluster.job_script()
         assert "://127.0.0.1:" in cluster.dashboard_link
     for expected in (directive, "tls://127.0.0.1:", "--dashboard-address 127.0.0.1:0"):
         assert expected in script
+    assert not list(tmp_path.iterdir()), "the run's key is removed"
 
 
 def test_mpi_ranks_other_than_the_client_yield_none(monkeypatch):

@@ -1,5 +1,7 @@
 """Named sites within one process: reports, alignment, failures, and the format on the wire."""
 
+from dataclasses import replace
+
 import dask
 import dask.array as da
 import numpy as np
@@ -136,3 +138,11 @@ def test_arrays_cross_the_wire_unchanged(dtype):
 def test_counts_travel_in_under_a_byte_each():
     counts = np.random.default_rng(0).poisson(20, (50, 256))
     assert len(pack(counts)) < counts.size
+
+
+def test_cached_properties_stay_at_home():
+    bins = replace(ISC().fit(X).fitted_.assigner.bins)
+    size = len(pack(bins))
+    widths = bins.widths
+    assert len(pack(bins)) == size
+    assert_array_equal(unpack(pack(bins)).widths, widths)

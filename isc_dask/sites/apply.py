@@ -32,14 +32,15 @@ def map_rows(
     width: int | None = None,
 ) -> Any:
     """One result per row, in order; `width` is the length of each, if it is a vector."""
-    function, results = partial(_checked, function, table.columns), []
+    function = partial(_checked, function, table.columns)
+    results: list[Any] = []
     client = active_client() if is_lazy(table) else None
     pins = site_resources(client, [part.site for part in table.parts])
     for part in table.parts:
         values = part.values
         if isinstance(values, da.Array):
             chunks = (values.chunks[0],) if width is None else (values.chunks[0], (width,))
-            meta = np.empty((0,) * len(chunks), dtype)
+            meta: np.ndarray = np.empty((0,) * len(chunks), dtype)
             name = f"assign-{uuid.uuid4().hex}"
             if client is not None and part.site in pins:
                 # Dask drops a lazy array's placement when it is computed, so start it now.

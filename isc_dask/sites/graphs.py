@@ -27,7 +27,7 @@ class Blocks:
 
     def __init__(self, array: da.Array) -> None:
         self.array = array  # keeps persisted blocks alive
-        keys = [key for (key,) in array.__dask_keys__()]
+        keys: list[Key] = [(array.name, block, 0) for block in range(array.npartitions)]
         with dask.config.set({"optimization.fuse.active": True}):
             graph = array.__dask_optimize__(array.__dask_graph__(), keys)
         # A persisted block stands in the graph as a reference to itself.
@@ -40,7 +40,7 @@ class Blocks:
         self.uses.update(key for task in self.graph.values() for key in task.dependencies)
         self.loads = [self._load(key) for key in keys]
 
-    def _load(self, block: Key) -> Task:
+    def _load(self, block: Key) -> Any:
         steps = self.upstream([block], lambda key: self.uses[key] == 1)
         if not steps:
             return Task(block, np.asarray, TaskRef(block))

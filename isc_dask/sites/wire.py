@@ -3,6 +3,8 @@
 import io
 import pickle
 import zlib
+from dataclasses import is_dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,14 @@ class _Packer(pickle.Pickler):
     """Writes arrays so that they compress well: sorted keys as steps, and like bytes together."""
 
     def reducer_override(self, value: Any) -> Any:
+        if is_dataclass(type(value)) and hasattr(value, "__dict__"):
+            # Cached properties are often larger than the fields that they come from.
+            state = {
+                name: held
+                for name, held in vars(value).items()
+                if not isinstance(getattr(type(value), name, None), cached_property)
+            }
+            return object.__new__, (type(value),), state
         if not (type(value) is np.ndarray and value.dtype.kind in "iuf" and value.size > SMALL):
             return NotImplemented
         cells, steps = value.ravel(), False
