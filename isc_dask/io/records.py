@@ -16,6 +16,8 @@ from typing import Any, get_args, get_origin, get_type_hints
 import numpy as np
 
 _NUMERIC_KINDS = "biuf"
+# A deep model has a hundred thousand values, and only a few hints.
+_origin, _arguments = cache(get_origin), cache(get_args)
 
 
 @cache
@@ -25,13 +27,13 @@ def _field_hints(record: Any) -> dict[str, Any]:
 
 
 def _unless_none(hint: Any) -> Any:
-    (other,) = (member for member in get_args(hint) if member is not NoneType)
+    (other,) = (member for member in _arguments(hint) if member is not NoneType)
     return other
 
 
 def _with_hints(items: Any, hint: Any) -> Any:
     """Pair a tuple's items with their hints."""
-    hints = get_args(hint)
+    hints = _arguments(hint)
     return zip(items, hints[:1] * len(items) if hints[-1] is ... else hints, strict=True)
 
 
@@ -59,13 +61,13 @@ class Packer:
         if isinstance(hint, type) and is_dataclass(hint):
             hints = _field_hints(hint)
             return {name: self.pack(getattr(value, name), own) for name, own in hints.items()}
-        origin = get_origin(hint)
+        origin = _origin(hint)
         if origin is UnionType:
             return None if value is None else self.pack(value, _unless_none(hint))
         if origin is tuple:
             return [self.pack(*pair) for pair in _with_hints(value, hint)]
         if origin in (dict, Mapping):  # as pairs, which keep their order and their keys' type
-            return [list(map(self.pack, pair, get_args(hint))) for pair in value.items()]
+            return [list(map(self.pack, pair, _arguments(hint))) for pair in value.items()]
         raise TypeError(f"A field of type {hint} cannot be stored.")
 
     def _pack_array(self, array: np.ndarray) -> dict[str, Any]:
@@ -109,12 +111,12 @@ def unpack(packed: Any, hint: Any, pools: Mapping[str, np.ndarray]) -> Any:
     if isinstance(hint, type) and is_dataclass(hint):
         hints = ((name, own) for name, own in _field_hints(hint).items() if name in packed)
         return hint(**{name: unpack(packed[name], own, pools) for name, own in hints})
-    origin = get_origin(hint)
+    origin = _origin(hint)
     if origin is UnionType:
         return None if packed is None else unpack(packed, _unless_none(hint), pools)
     if origin is tuple:
         return tuple(unpack(item, own, pools) for item, own in _with_hints(packed, hint))
-    keys, values = get_args(hint)
+    keys, values = _arguments(hint)
     return {unpack(key, keys, pools): unpack(value, values, pools) for key, value in packed}
 
 

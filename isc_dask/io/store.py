@@ -77,9 +77,9 @@ def save_model(
             "lazy_labels": not isinstance(labels, np.ndarray),
         }
         # Written last: a draft without these is no model.
-        group.attrs.put(
-            {"format": FORMAT, "version": VERSION, "sha256": _digest(model), "model": model}
-        )
+        mark = {"format": FORMAT, "version": VERSION, "sha256": _digest(model)}
+        with zarr.config.set({"json_indent": None}):  # indents would be most of the file
+            group.attrs.put({**mark, "model": model})
         check_store_path(path, overwrite=overwrite)  # it may have appeared meanwhile
 
 
