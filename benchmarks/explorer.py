@@ -51,8 +51,9 @@ def measure(n_rows: int, n_columns: int, repeats: int) -> dict[str, list[float]]
             explorer.reset.click()
             if level == 2:
                 explorer.back.click()
+    name = explorer.column.value
     with timed("eps finer than the bins"):
-        explorer.eps.value /= 9
+        explorer.stepper.rerun(eps={name: explorer.stepper.finest_eps(name) / 2})
     explorer.close()
     return seconds
 

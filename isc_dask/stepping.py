@@ -211,6 +211,11 @@ class Stepper:
         dimension = parameters.column_index("density", column, self.columns)
         return self._stage.density(self._check_stem(stem), dimension, self._settings, self.level)
 
+    def finest_eps(self, column: int | str) -> float:
+        """The smallest ε for this column that does not make the stepper read the table again."""
+        dimension = parameters.column_index("finest_eps", column, self.columns)
+        return float(self._counts_for(self._settings, self._settings).least_eps[dimension])
+
     def finish(self) -> ISC:
         """The model that `params` give, fitted to all rows. Stepping may go on afterwards."""
         return ISC(**self.params).fit(self._table)

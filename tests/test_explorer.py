@@ -29,6 +29,17 @@ def test_sliders_become_parameters_of_the_chosen_column(explorer):
     assert (explorer.stepper.params, explorer.image.value) == ({}, before)
 
 
+def test_the_eps_slider_stops_once_at_the_limit_of_the_bins(explorer):
+    name = explorer.column.value
+    finest = explorer.stepper.finest_eps(name)
+    while 10**explorer.eps.min > finest:
+        explorer.eps.value = 10**explorer.eps.min
+    assert explorer.stepper.finest_eps(name) == finest < explorer.eps.value < 1.15 * finest
+    assert "reads the table again" in explorer.caption.value
+    explorer.eps.value = finest / 2
+    assert explorer.stepper.finest_eps(name) < explorer.eps.value < finest
+
+
 def test_looking_around_chooses_nothing(explorer):
     explorer.column.index = 9
     explorer.next.click()

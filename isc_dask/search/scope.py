@@ -9,6 +9,8 @@ from isc_dask.model.settings import FEWEST_ROWS, Settings
 from isc_dask.search import density
 from isc_dask.search.density import Marginals
 
+FEWEST_BINS = 4  # in an ε that we choose: under that, the bins would show through
+
 
 @dataclass(frozen=True)
 class Scope:
@@ -43,9 +45,13 @@ class Scope:
         row = self.settings.row(level)
         eps, min_samples = self.settings.eps[row, column], self.settings.min_samples[row, column]
         if np.isnan(eps):
-            # Rice's rule for the width of a histogram's bars, over the bulk of the column.
-            low, high = self.bins.means[column, self.bins.quantiles(histogram, [0.01, 0.99])]
-            eps = (high - low) / (2 * max(histogram.sum(), 1) ** (1 / 3))
+            # Rice's rule for a histogram's bars, but long tails must not blur a narrow peak.
+            codes = self.bins.quantiles(histogram, [0.01, 0.25, 0.5, 0.75, 0.99])
+            low, lower, _, upper, high = self.bins.means[column, codes]
+            span = min(high - low, 8 * (upper - lower)) or high - low
+            eps = span / (2 * max(histogram.sum(), 1) ** (1 / 3))
+            if not self.bins.single[column, codes[2]]:
+                eps = max(eps, FEWEST_BINS * self.bins.widths[column, codes[2]])
         if np.isnan(min_samples):
             return eps, density.dense_threshold(histogram, self.marginals, column, eps)
         return eps, min_samples * rate

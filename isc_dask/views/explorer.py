@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from html import escape
 from typing import Any
 
 try:
@@ -16,7 +17,7 @@ from isc_dask.model.levels import Density
 from isc_dask.model.text import format_bounds
 from isc_dask.stepping import Stepper
 from isc_dask.views import panels
-from isc_dask.views.html import element, model_html
+from isc_dask.views.html import headline
 
 AUTOMATIC, INCLUDE, EXCLUDE = "if dense", "always", "never"
 EPS_DECADES = 1.0  # the ε slider reaches this far on either side of where it starts
@@ -60,6 +61,7 @@ class Explorer(widgets.VBox):
     def __init__(self, stepper: Stepper) -> None:
         self.stepper = stepper
         self.model: ISC | None = None
+        self._fitted_params: dict[str, Any] = {}
         self._busy = False
         self._focus: tuple[int, int, str] | None = None
         self._picture = panels.Picture()
@@ -93,13 +95,13 @@ class Explorer(widgets.VBox):
         self._on_change(self.min_samples, self._set_min_samples)
         self._on_change(self.use, self._set_use)
 
-        heading = widgets.HTML(str(element("strong", "Columns, clearest first")))
-        left = widgets.VBox([heading, self.column], layout={"flex": "0 0 220px"})
+        heading = widgets.HTML("<strong>Columns</strong>, clearest first (z score)")
+        left = widgets.VBox([heading, self.column], layout={"flex": "0 0 240px"})
         controls = [self.stem, self.image, self.caption, self.eps, self.min_samples, self.use]
         right = widgets.VBox(controls, layout={"flex": "1 1 0", "max_width": "780px"})
         buttons = widgets.HBox([self.back, self.next, self.reset, self.finish, self.status])
         body = widgets.HBox([left, right])
-        super().__init__([buttons, self.result, self.title, body, self.regions])
+        super().__init__([buttons, self.title, body, self.regions, self.result])
         self.add_class("mathjax_ignore").add_class("tex2jax_ignore")
         self._act(lambda: None)
 
@@ -122,6 +124,10 @@ class Explorer(widgets.VBox):
         try:
             action()
             self.status.value = ""
+            if self.model is not None and self._fitted_params != self.stepper.params:
+                self.model, self.result.value = None, ""
+            elif self.model is not None:
+                self.status.value = f"Fitted: {escape(headline(self.model.fitted_))}. See below."
         except Exception as error:
             self.status.value = panels.problem(error)
             if not isinstance(error, ValueError):  # a refused choice is no fault
@@ -135,7 +141,7 @@ class Explorer(widgets.VBox):
     def _finish(self) -> None:
         self.model = self.stepper.finish()
         self._fitted_params = self.stepper.params
-        self.result.value = model_html(self.model.fitted_) + panels.FINISHED
+        self.result.value = panels.result(self.model.fitted_)
 
     def _set_eps(self, value: float) -> None:
         eps = {self.column.value: float(f"{value:.3g}")}
@@ -159,8 +165,6 @@ class Explorer(widgets.VBox):
 
     def _redraw(self) -> None:
         stepper, level = self.stepper, self.stepper.level
-        if self.model is not None and self._fitted_params != stepper.params:
-            self.model, self.result.value = None, ""
         self.back.disabled, self.next.disabled = level.level == 1, not stepper.can_step
         self.reset.disabled = not any(stepper.choices.values())
         self.title.value = panels.level_heading(level)
@@ -195,13 +199,15 @@ class Explorer(widgets.VBox):
     def _show_controls(self, density: Density, focus: tuple[int, int, str]) -> None:
         name, choices, slider = density.column, self.stepper.choices, self.eps
         eps = density.eps or 1.0  # a constant column suggests none
-        low, high = 10**slider.min, 10**slider.max
+        low, high, finest = 10**slider.min, 10**slider.max, self.stepper.finest_eps(name)
         if focus != self._focus or not low * 1.05 < eps < high / 1.05:
             low, high = eps / 10**EPS_DECADES, eps * 10**EPS_DECADES
+            if low < finest < eps / 1.1:  # stop once before the values that are slow to show
+                low = 1.02 * finest
         self._focus = focus
         _place(slider, eps, low, high)
         rows, min_samples = density.histogram.sum(), max(density.min_samples, 1)
         _place(self.min_samples, min_samples, 1, max(rows, min_samples, 10))
         included, excluded = name in choices["include"], name in choices["exclude"]
         self.use.value = INCLUDE if included else EXCLUDE if excluded else AUTOMATIC
-        self.caption.value = panels.caption(density, choices, focus[0])
+        self.caption.value = panels.caption(density, choices, focus[0], finest * (low < finest))

@@ -4,19 +4,37 @@ import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, NullLocator
 
 from isc_dask import plots
+from isc_dask.model.fitted import Fitted
 from isc_dask.model.levels import Density, Level
 from isc_dask.model.text import format_bounds
 from isc_dask.plots import canvas
-from isc_dask.views.html import counted, element, table
+from isc_dask.search.density import rows_between
+from isc_dask.views.html import Html, counted, element, model_html, table
 
 N_SMALL = 5  # neighbours in the ranking that are drawn beneath the chosen column
 SHOWN_REGIONS = 200
-FINISHED = element("p", "The fitted model is this widget's ", element("code", ".model"), ".")
+FAINT = 0.05  # a window under this share of the peak shows only on a log scale
 _NOTE = "line-height:1.4;color:var(--jp-ui-font-color2)"
+
+
+def _shorten(name: str, length: int) -> str:
+    return name if len(name) <= length else f"{name[: length // 2]}…{name[-(length // 2) :]}"
+
+
+def _lowest_window(one: Density) -> float:
+    """The curve's mean height in the window where that is least."""
+    counts, edges = one.histogram[:-1], one.bins.edges[one.dimension]
+    heights = [
+        rows_between(counts, edges, np.array([low, high]))[0] * 2 * one.eps / (high - low)
+        for low, high in one.windows
+        if high > low
+    ]
+    return min(heights, default=0.0)
 
 
 class Picture:
@@ -25,8 +43,7 @@ class Picture:
     def __init__(self) -> None:
         self.figure = Figure(figsize=(7.8, 3.5), dpi=110)
         self.large = self.figure.add_axes((0.11, 0.36, 0.88, 0.56))
-        self.large.xaxis.set_major_locator(MaxNLocator(7))
-        self.large.yaxis.set_major_locator(MaxNLocator(4))
+        self.large.xaxis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
         width = 0.89 / N_SMALL
         self.small = [
             self.figure.add_axes((0.11 + at * width, 0.01, width - 0.015, 0.16))
@@ -41,6 +58,7 @@ class Picture:
             ax.set_visible(False)
         for ax, one in zip((self.large, *self.small), (chosen, *page), strict=False):
             ax.set_visible(True)
+            ax.set_yscale("linear")
             ax.set_autoscaley_on(True)
             plots.density(
                 ax,
@@ -52,11 +70,15 @@ class Picture:
                 eps=one.eps,
                 min_samples=one.min_samples,
             )
+            if 0 < (lowest := _lowest_window(one)) < FAINT * ax.get_ylim()[1]:
+                ax.set_ylim(bottom=min(lowest / 10, one.min_samples / 2))
+                ax.set_yscale("log")
+                ax.set_ylabel("rows within ε (log scale)")
+                ax.yaxis.set(major_formatter="{x:,.10g}", minor_locator=NullLocator())
             if ax is not self.large:
                 ax.set_axis_off()
-                name = one.column if len(one.column) < 19 else f"{one.column[:8]}…{one.column[-8:]}"
-                weight = "bold" if one is chosen else "normal"
-                ax.set_title(canvas.as_text(name), loc="left", size=9, weight=weight, y=0.98)
+                name = canvas.as_text(_shorten(one.column, 15))
+                ax.set_title(name, loc="left", size=9, weight="bold" if one is chosen else "normal")
         self.large.annotate(
             "μ",
             (1, chosen.min_samples),
@@ -76,7 +98,7 @@ def ranking_options(
     """(label, column), with a mark on the columns that the user steers."""
     steered = {name for columns in choices.values() for name in columns}
     return [
-        (f"{at}. {'✎ ' * (name in steered)}{name}  (z {z:.0f})", name)
+        (f"{at}. {'✎ ' * (name in steered)}{_shorten(name, 21)}  ({z:.0f})", name)
         for at, (name, z) in enumerate(ranking.items(), 1)
     ]
 
@@ -92,7 +114,7 @@ def level_heading(level: Level) -> str:
     return str(element("div", element("strong", level.title), element("div", note, style=_NOTE)))
 
 
-def caption(density: Density, choices: Mapping[str, Any], level: int) -> str:
+def caption(density: Density, choices: Mapping[str, Any], level: int, slow_eps: float) -> str:
     name = density.column
     if name in choices["exclude"]:
         text = "Left out from this level on."
@@ -108,8 +130,21 @@ def caption(density: Density, choices: Mapping[str, Any], level: int) -> str:
     elif density.windows:
         text = "Shaded: windows that the search chose. Move ε or μ to set them by DBSCAN instead."
     else:
-        text = "The search took no window here. Move ε or μ to try DBSCAN on this column."
+        text = "Not used at this level. Move ε or μ to try DBSCAN on this column."
+    if slow_eps:
+        text += f" An ε under {slow_eps:.2g} reads the table again."
     return str(element("div", text, style=_NOTE))
+
+
+def _scrolling(*parts: str) -> Html:
+    """In the notebook's own style for tables."""
+    style = "max-height:260px;max-width:fit-content;overflow:auto"
+    return element("div", *parts, style=style, **{"class": "jp-RenderedHTMLCommon"})
+
+
+def result(fitted: Fitted) -> str:
+    where = element("div", "The fitted model is this widget's ", element("code", ".model"))
+    return str(element("div", element("hr"), _scrolling(Html(model_html(fitted))), where))
 
 
 def regions(level: Level, params: Mapping[str, Any]) -> str:
@@ -128,8 +163,7 @@ def regions(level: Level, params: Mapping[str, Any]) -> str:
     parts = []
     if rows:
         header = ["rows", "ε", "μ", "quality", "jitter", "ranges (regions may share rows)"]
-        style = {"class": "jp-RenderedHTMLCommon", "style": "max-height:240px;overflow:auto"}
-        parts.append(element("div", table(header, rows, text={5}), **style))
+        parts.append(_scrolling(table(header, rows, text={5})))
     if (hidden := len(level.clusters) - len(rows)) > 0:
         parts.append(element("div", f"and {hidden:,} smaller regions"))
     call = ", ".join(f"{name}={value!r}" for name, value in params.items())
