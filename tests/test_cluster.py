@@ -207,10 +207,14 @@ def test_infinity_is_reported_by_column(client):
         ISC().fit(blocks(4000) + np.r_[np.inf, np.zeros(7)])
 
 
-def test_tasks_are_named_for_their_phase(client):
+@pytest.mark.parametrize("named", [False, True])
+def test_tasks_are_named_for_their_phase_and_none_only_loads(client, named):
+    """A block that is loaded inside the task that reads it cannot pile up in memory."""
     client.register_plugin(Recorder())
-    ISC().fit(blocks(3000))
+    table = blocks(3000, 3)
+    ISC().fit({"south": table} if named else table)
     ran = client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.plugins["recorder"].ran)
+    client.unregister_scheduler_plugin("recorder")
     assert set(ran) == {"rank", "local-isc", "merge", "refine", "assign"}
 
 
