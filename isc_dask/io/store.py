@@ -77,7 +77,7 @@ def save_model(
             "lazy_labels": not isinstance(labels, np.ndarray),
         }
         # Written last: a draft without these is no model.
-        mark = {"format": FORMAT, "version": VERSION, "sha256": _digest(model)}
+        mark: dict[str, Any] = {"format": FORMAT, "version": VERSION, "sha256": _digest(model)}
         with zarr.config.set({"json_indent": None}):  # indents would be most of the file
             group.attrs.put({**mark, "model": model})
         check_store_path(path, overwrite=overwrite)  # it may have appeared meanwhile
