@@ -9,9 +9,9 @@ import numpy as np
 
 from isc_dask.kernels.jit import kernel
 
-# On a bell, a lognormal or a heavy tail, log density falls at least as fast from flank to outer
-# flank as from centre to flank. A bump on a plateau must fall this many times faster at first.
-PLATEAU_STEP = 3.0
+# On a bell, a lognormal or an exponential peak, log density falls at least as fast from flank to
+# outer flank as from centre to flank. A bump must fall this many times faster at first.
+PLATEAU_STEP = 1.5
 # Flanks under this share of the bump count as empty, however their own tail falls off.
 NEGLIGIBLE = 0.05
 # A bell is fitted over this many standard deviations on either side, to see the plateau too.
@@ -39,7 +39,7 @@ def _windows(n_bins: int) -> np.ndarray:
     """(start, stop) of windows that grow by about half and slide by a quarter of their width."""
     windows = np.empty((12 * n_bins + 64, 2), np.int64)
     count, width = 0, 1
-    while width <= max(n_bins // 2, 1):
+    while width <= max(n_bins * 7 // 8, 1):
         stride = max(width // 4, 1)
         for start in range(0, n_bins - width + stride, stride):
             windows[count, 0] = min(start, n_bins - width)
@@ -79,6 +79,14 @@ def find_bumps(
                 ends[w, side] = at
                 parts[w, side] = (far - edge[at]) / max(edge[at + 1] - edge[at], 1e-300)
                 spans[w, side] = (low - far if side < 2 else far - high) / max(high - low, 1e-300)
+        # Bins follow the data, so bins that crowd at the column's very end mark a skewed slope.
+        slopes = np.zeros(len(windows), np.bool_)
+        for w in range(len(windows)):
+            start, stop = windows[w, 0], windows[w, 1]
+            middle = (edge[(start + stop) // 2] - edge[start]) / (edge[stop] - edge[start])
+            slopes[w] = (spans[w, 1] < 0.1 and middle < 0.25) or (
+                spans[w, 2] < 0.1 and middle > 0.75
+            )
         scores, plateaus = np.zeros(len(windows)), np.zeros(len(windows))
 
         for region in range(counts.shape[0]):
@@ -90,7 +98,7 @@ def find_bumps(
                 scores[w] = 0.0
                 before, through = running[windows[w, 0]], running[windows[w, 1]]
                 inside = through - before
-                if inside < 4:
+                if inside < 4 or slopes[w]:
                     continue
                 left = before - running[ends[w, 1]] - parts[w, 1] * row[ends[w, 1]]
                 right = running[ends[w, 2]] + parts[w, 2] * row[ends[w, 2]] - through
@@ -98,7 +106,10 @@ def find_bumps(
                 excess = inside * span - left - right
                 if excess <= 0 or excess * excess < least_z * least_z * span * (left + right):
                     continue
-                if span < 1 or inside * spans[w, 1] < left or inside * spans[w, 2] < right:
+                if span < 1 or inside * spans[w, 1] < left / 2 or inside * spans[w, 2] < right / 2:
+                    continue
+                # A window around the column's whole hill has no plateau, only the hill's tails.
+                if 2 * inside > running[n] and left + right > (running[n] - inside) / 2:
                     continue
                 far_left = before - running[ends[w, 0]] - parts[w, 0] * row[ends[w, 0]]
                 far_right = running[ends[w, 3]] + parts[w, 3] * row[ends[w, 3]] - through
@@ -212,7 +223,7 @@ def fit_bell(
         if not mass >= 1:
             return mean, sd, 0.0, plateau
 
-        total = moment = square = 0.0
+        total = moment = square = widest = 0.0
         below = math.erf(max((edges[first] - mean) / sd, low) / 2**0.5)
         for at in range(first, last + 1):
             start, stop = (edges[at] - mean) / sd, (edges[at + 1] - mean) / sd
@@ -224,9 +235,11 @@ def fit_bell(
             centre = (start + stop) / 2
             total += weight
             moment += weight * centre
-            square += weight * (centre**2 + min(stop - start, 2.0) ** 2 / 12)
+            square += weight * centre**2
+            widest = stop - start if start <= 0 < stop else widest
         shift = moment / max(total, 1e-300)
-        stretch = math.sqrt(max(square / max(total, 1e-300) - shift**2, 0.1))
+        # Tied rows are still spread over the width of their bin.
+        stretch = math.sqrt(max(square / max(total, 1e-300) - shift**2, widest**2 / 12, 0.1))
         mean, sd = mean + shift * sd, sd * stretch
         if abs(shift) + abs(stretch - 1) < 0.005:
             break

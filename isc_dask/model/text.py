@@ -13,7 +13,7 @@ def format_range(low: float, high: float) -> str:
     decimals = 1 - math.floor(math.log10((high - low) / 2))
     largest = max(abs(low), abs(high))
     if 1e-4 <= largest < 1e9:
-        return f"[{low:.{max(decimals, 0)}f}, {high:.{max(decimals, 0)}f}]"
+        return f"[{low:z.{max(decimals, 0)}f}, {high:z.{max(decimals, 0)}f}]"
     digits = max(decimals + math.floor(math.log10(largest)), 0)
     return f"[{low:.{digits}e}, {high:.{digits}e}]"
 

@@ -49,6 +49,14 @@ def split_groups(codes: np.ndarray, split: Split) -> np.ndarray:
     return groups
 
 
+def combined_groups(codes: np.ndarray, splits: Sequence[Split]) -> np.ndarray:
+    """Each row's groups in all splits as one number, which is 0 if it is in none."""
+    cells = np.zeros(len(codes), np.int64)
+    for split in splits:
+        cells = cells * (len(split.nodes) + 1) + split_groups(codes, split) + 1
+    return cells
+
+
 def find_owners(codes: np.ndarray, picker: BumpPicker, splits: Sequence[Split]) -> np.ndarray:
     """(slots, rows): the nodes that hold each row directly, padded with -1."""
     tables, winners = picker.tables, picker(codes)
@@ -62,7 +70,7 @@ def find_owners(codes: np.ndarray, picker: BumpPicker, splits: Sequence[Split]) 
         if split.parent < 0:
             rows = np.flatnonzero(~np.isin(winners, split.outside))
         else:
-            rows = np.flatnonzero(winners == split.parent)
+            rows = np.flatnonzero(np.any([slot == split.parent for slot in owners], axis=0))
         owners.append(np.full(len(codes), -1))
         owners[-1][rows] = np.append(split.nodes, -1)[split_groups(codes[rows], split)]
     return np.array(owners, np.int32)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from isc_dask.model.region import Region
+from isc_dask.model.settings import Settings
 from isc_dask.search import boxes, density
 from isc_dask.search.density import N_WINDOWS, Marginals
 from isc_dask.search.descend import PROPOSAL_Z, descend, distinct, steered_windows
@@ -88,7 +89,7 @@ def find_bump_clusters(
             break
         seeds = []
     found = prune(rows, scope, found)
-    return distinct(_truncate(region, settings.max_dimensions) for region in found)
+    return distinct(_truncate(region, settings) for region in found)
 
 
 def _explained(seed: Region, found: Sequence[Region]) -> bool:
@@ -106,20 +107,23 @@ def _acceptable(region: Region, scope: Scope, certain: Sequence[Region]) -> bool
         return True
     if region.quality < LEAST_QUALITY or region.mass < scope.least_rows:
         return False
-    if len(region.windows) > 1:
-        return True
-    # With no second column to confirm it, a bump must stand out in the whole table, be more than
-    # one heaped value, and have a level plateau that runs on past both of its sides.
-    column, low, high, mean, sd, *_ = region.windows[0]
-    level = density.on_level_plateau(
-        scope.marginals.counts[column], scope.bins.edges[column], mean, sd
+    marginals, edges = scope.marginals, scope.bins.edges
+    level = (
+        density.on_level_plateau(marginals.counts[w.column], edges[w.column], w.mean, w.sd)
+        for w in region.windows
     )
-    return level and high - low >= 3 and any(map(region.resembles, certain))
+    if len(region.windows) > 1:
+        # When a region holds most rows, the others may be no more than its own tails.
+        return region.mass < marginals.n_rows / 2 or any(level)
+    # With no second column to confirm it, a bump must also stand out in the whole table, and be
+    # more than one heaped value.
+    window = region.windows[0]
+    return any(level) and window.high - window.low >= 3 and any(map(region.resembles, certain))
 
 
-def _truncate(region: Region, n_columns: int) -> Region:
+def _truncate(region: Region, settings: Settings) -> Region:
     """Keep the most telling windows, in an order that does not depend on the path to them."""
     windows = region.windows
-    if not region.steered:
+    if not region.steered and not settings.steered_after(1):
         windows = tuple(sorted(windows, key=lambda window: window.share))
-    return replace(region, windows=windows[:n_columns])
+    return replace(region, windows=windows[: settings.max_dimensions])

@@ -16,7 +16,7 @@ VALLEY_DEPTH = 0.7  # two equal bells have a valley this deep when they are 3 de
 CORE = 2.0  # a bell's core is this many deviations on either side...
 CORE_MASS = math.erf(CORE / 2**0.5)  # ...and holds this share of it
 ENRICHED = 1.5  # large tables make any trifle significant, so a difference must be this large too
-MOST_OTHERS = 0.5  # a window that holds most of the other rows too tells nothing apart
+MOST_OTHERS = 0.6  # a window that holds most of the other rows too tells nothing apart
 NARROW = 0.15  # unless it covers no more than this share of the column's span
 LOST = 0.002  # the share of a bell-shaped cluster that its box may leave out
 
@@ -45,7 +45,9 @@ def find_bumps(counts: np.ndarray, bins: Bins, least_z: float, wanted: int = 1) 
     return found
 
 
-def find_valleys(counts: np.ndarray, edges: np.ndarray, n_bins: np.ndarray, depth: float = VALLEY_DEPTH) -> np.ndarray:
+def find_valleys(
+    counts: np.ndarray, edges: np.ndarray, n_bins: np.ndarray, depth: float = VALLEY_DEPTH
+) -> np.ndarray:
     """(histograms, [z, start, stop, depth]); z is 0 for none."""
     found = np.zeros((len(counts), 4))
     scan.find_valleys(np.ascontiguousarray(counts, np.float32), edges, n_bins, depth, found)
@@ -72,7 +74,9 @@ class Marginals:
 
     def is_narrow(self, window: Window) -> bool:
         """Whether a window leaves out most other rows or, as clusters share bumps, most values."""
-        return window.share < MOST_OTHERS or 2 * CORE * window.sd < NARROW * self.spans[window.column]
+        return (
+            window.share < MOST_OTHERS or 2 * CORE * window.sd < NARROW * self.spans[window.column]
+        )
 
     def between(self, column: int, low: float, high: float) -> float:
         ends = np.interp((low, high), self.bins.edges[column], self.running[column])
@@ -93,8 +97,7 @@ class Marginals:
         """The window around a bell of this many rows, in a box of this many columns."""
         others = self.between(column, mean - CORE * sd, mean + CORE * sd) - CORE_MASS * mass
         share = (max(others, 0.0) + 1) / (max(self.running[column, -1] - mass, 0.0) + 2)
-        half = reach(level) * sd
-        low, high = self.bins.code(column, mean - half), self.bins.code(column, mean + half)
+        low, high = self.bins.around(column, mean, reach(level) * sd)
         return Window(column, low, high, mean, sd, min(float(share), 1.0))
 
     def fit_window(
@@ -102,9 +105,10 @@ class Marginals:
     ) -> Window:
         """The window around the bell that a run of bins points to."""
         low, high = self.bins.edges[column, start], self.bins.edges[column, stop]
-        mean, sd, mass, _ = scan.fit_bell(
-            counts, self.bins.edges[column], (low + high) / 2, (high - low) / (2 * CORE)
-        )
+        centre, half = float(low + high) / 2, float(high - low) / 2
+        mean, sd, mass, _ = scan.fit_bell(counts, self.bins.edges[column], centre, half / CORE)
+        if abs(mean - centre) > half or sd > 1.5 * half:  # the fit slid off onto a hill beneath
+            mean, sd, mass = centre, half / CORE, 0.0
         return self.window(column, mean, sd, mass, level)
 
     def fixed_window(self, column: int, low: int, high: int) -> Window:
@@ -180,7 +184,8 @@ def on_level_plateau(counts: np.ndarray, edges: np.ndarray, mean: float, sd: flo
     """Whether the rows around a bell run on, about level, well past both of its sides."""
     steps = mean + sd * np.array([-9, -6, -3, 3, 6, 9])
     flanks = np.delete(rows_between(counts, edges, steps), 2)
-    return bool(flanks.min() > flanks.max() / 3)
+    # The nearer flank of a Cauchy tail, the heaviest in use, holds three times the further one.
+    return bool(flanks.sum() >= 12 and flanks.max() - 2 * flanks.min() < math.sqrt(flanks.sum()))
 
 
 def find_band(counts: np.ndarray, least_z: float) -> tuple[int, float, float, float] | None:
@@ -198,9 +203,7 @@ def find_band(counts: np.ndarray, least_z: float) -> tuple[int, float, float, fl
             counts[which], edges, (start + stop) / 2, (stop - start) / (2 * CORE)
         )
         peak = mass / (sd * math.sqrt(2 * math.pi))
-        if peak > 2 * plateau and on_level_plateau(
-            counts[which], edges, mean, sd
-        ):
+        if peak > 2 * plateau and on_level_plateau(counts[which], edges, mean, sd):
             half = sd * math.sqrt(2 * math.log(peak / plateau))  # where the plateau takes over
             return int(which), mean, half, mass / (mass + 2 * half * plateau)
     return None

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -92,6 +92,9 @@ def _advance(
     for at, before in enumerate(descents):
         least_z = scope.strict_z if before.idle_rounds else PROPOSAL_Z
         region, jitter = _refit(before.region, scope.marginals, histograms[at], counts[at], least_z)
+        if len(before.region.windows) == 1 and not before.idle_rounds:
+            # A seed on a slope fits badly alone; a second column will show it clearly.
+            region = replace(region, windows=before.region.windows)
         if not region.windows or region.size < scope.least_rows:
             continue
         # A window around a lumpy cluster may swing to and fro while its rows stay the same.
@@ -141,7 +144,7 @@ def _refit(
             evidence += size
             continue
         own = counts[old.column]
-        new, bell, z = _retune(old, own, marginals, len(region.windows))
+        new, bell, z = _retune(old, own, marginals, sum(not w.fixed for w in region.windows))
         if z >= least_z and marginals.is_narrow(new):
             windows.append(new)
             evidence += z * z / 2
@@ -158,7 +161,9 @@ def _retune(
     column, edges = old.column, marginals.bins.edges[old.column]
     mean, sd, bell, plateau = scan.fit_bell(counts, edges, old.mean, old.sd)
     # Half of a bell lies within 0.67 deviations. If that is hollow there are two: take the larger.
-    below, middle, above = density.rows_between(counts, edges, mean + sd * np.array([-2, -0.67, 0.67, 2]))
+    below, middle, above = density.rows_between(
+        counts, edges, mean + sd * np.array([-2, -0.67, 0.67, 2])
+    )
     if middle < HOLLOW * min(below, above):
         side = mean + (sd if above > below else -sd)
         mean, sd, bell, plateau = scan.fit_bell(counts, edges, side, sd / 3)
@@ -169,11 +174,13 @@ def _retune(
         return new, bell, z
     # What the bell leaves over should be spread like a background. If it is the bell's own skirt,
     # the cluster is lumpy or skewed, and ε must grow to take in all of it.
-    if bell < PURE * present and plateau * core > max(SKIRT, ENRICHED * new.share) * (present - bell):
+    if bell < PURE * present and plateau * core > max(SKIRT, ENRICHED * new.share) * (
+        present - bell
+    ):
         low, high = np.interp([0.05 * present, 0.95 * present], np.r_[0, counts.cumsum()], edges)
         mean, sd, bell = float(low + high) / 2, float(high - low) / 3.3, present
         new = marginals.window(column, mean, sd, bell, level)
-    low, high = (marginals.bins.code(column, mean + side * sd) for side in (-CORE, CORE))
+    low, high = marginals.bins.around(column, mean, CORE * sd)
     return new, bell, min(z, marginals.enrichment(counts, column, low, high + 1))
 
 

@@ -9,24 +9,30 @@ from isc_dask.model.bins import Bins
 from isc_dask.search import density, lines, pieces
 from isc_dask.search.linkage import Border, join_pieces
 from isc_dask.search.lines import Lines
-from isc_dask.search.links import Links
+from isc_dask.search.links import BROKEN, Links
 from isc_dask.search.pieces import Frame, Pieces
 from isc_dask.search.rows import Rows
-from isc_dask.search.tune import T
 
 REACH = 3.0  # a row further than this many of its piece's radii from the centre is noise
 AXIS_STEPS = 256
 AXIS_EXTENT = 6.0  # deviations either side of the mean
+FIGURE_COLUMNS = 4  # in up to this many, pieces can trace a figure that needs them all
+SPECK = 0.01  # share of the variance of a whole view
+TAIL = 0.01  # share of the rows whose bins may be too wide to show a valley
 NEEDED = 0.8  # of the separation from the nearest group, that a group's columns must give
 
 
 @dataclass(frozen=True)
 class Division:
-    """A split, and per group its strength and the columns that it needs jointly."""
+    """A split, and per group its strength and the columns that it needs jointly.
+
+    `specks` are the groups that are too small in this frame for their insides to show.
+    """
 
     split: Split
     strengths: list[float]
     needed: list[frozenset[int]]
+    specks: tuple[int, ...] = ()
 
 
 def divide(
@@ -49,13 +55,23 @@ def divide(
         if border.valley:
             axes[a, b], axes[b, a] = border.valley.axis, -border.valley.axis
             cuts[a, b], cuts[b, a] = border.valley.cut, -border.valley.cut
-    solid = np.ones(len(centres), bool) if links is None else ~links.faint(groups)
-    scatters = np.maximum(parts.scatters, np.median(parts.scatters[solid])) + frame.blur.sum()
-    split = _split(frame, centres[solid], T["reach"] ** 2 * scatters[solid], groups[solid])
+    scatters = np.maximum(parts.scatters, np.median(parts.scatters)) + frame.blur.sum()
+    split = _split(frame, centres, REACH**2 * scatters, groups)
+    on_plateau, strength = False, 0.0
+    if links is not None and not (solid := ~links.faint(groups)).all():
+        scatters = np.maximum(parts.scatters, np.median(parts.scatters[solid])) + frame.blur.sum()
+        trimmed = _split(frame, centres[solid], REACH**2 * scatters[solid], groups[solid])
+        inside, near, *far = points.ask(count_reaches, trimmed).tolist()
+        # Each reach further out, a tail thins severalfold, while a plateau goes on. Of a lone
+        # group that could be a bell with heavy tails, more is asked than of a ring or of several.
+        hollow = count_reaches(np.zeros((1, len(columns)), np.float32), trimmed)[0] == 0
+        least = near / 3 if n_groups > 1 or hollow else 2 * near
+        on_plateau = sum(far) >= max(least, 10) and far[0] >= max(near / 4, 3)
+        split, strength = trimmed if on_plateau else split, max(1 - near / inside, 0.0)
     split = replace(split, axes=axes, cuts=cuts)
     if n_groups > 1:
         return _describe(split, parts.grouped(groups), borders, frame.blur)
-    if not solid.all() and (strength := _strength_over_background(points, split)):
+    if on_plateau:
         return Division(split, [strength], [frozenset(columns.tolist())])
     return _divide_along_axes(cut, parts, frame)
 
@@ -88,8 +104,11 @@ def _describe(
         pair = np.array([weakest])
         covariance = lines.shrunken_covariances(groups.sizes[pair], covariances[pair], blur)[0]
         chosen = _separating_columns(means[weakest[1]] - means[weakest[0]], covariance)
+        if borders[weakest].valley is None and len(blur) <= FIGURE_COLUMNS:
+            chosen = list(range(len(blur)))  # interlocked shapes need all of their columns
         needed.append(frozenset(split.columns[chosen].tolist()))
-    return Division(split, strengths, needed)
+    specks = np.flatnonzero(groups.scatters < SPECK * len(blur))
+    return Division(split, strengths, needed, tuple(specks.tolist()))
 
 
 def _separating_columns(difference: np.ndarray, covariance: np.ndarray) -> list[int]:
@@ -112,14 +131,6 @@ def count_reaches(points: np.ndarray, split: Split) -> np.ndarray:
     closest, distances = pieces.nearest(points, split.centres)
     shells = np.sqrt(distances / split.reaches[closest])[closest >= 0]
     return np.bincount(np.minimum(shells, 3).astype(int), minlength=4)
-
-
-def _strength_over_background(points: Rows, split: Split) -> float:
-    """How far a lone shape stands above a plateau; 0 if all that surrounds it is its own tail."""
-    inside, near, *beyond = points.ask(count_reaches, split).tolist()
-    # Each reach further out, a tail thins severalfold, while a plateau goes on.
-    on_plateau = sum(beyond) >= max(2 * near, 20) and beyond[0] >= max(near / 4, 3)
-    return max(1 - near / inside, 0.0) if on_plateau else 0.0
 
 
 def _divide_along_axes(cut: Rows, parts: Pieces, frame: Frame) -> Division | None:
@@ -149,8 +160,9 @@ def _divide_along_axes(cut: Rows, parts: Pieces, frame: Frame) -> Division | Non
     valleys = lines.even_valleys(counts)
     axis = int(valleys[:, 0].argmax())
     z, start, stop, depth = valleys[axis]
-    # A lone curve casts shallow valleys, so only one that parts the rows cleanly counts.
-    if z > density.valley_z(len(axes)) and depth < T["gap"]:
+    # A lone curve casts shallow valleys, and the wide bins of a far tail cast deep ones.
+    beyond = min(counts[axis, : int(start)].sum(), counts[axis, int(stop) :].sum())
+    if beyond > TAIL * counts[axis].sum() and z > density.valley_z(len(axes)) and depth < BROKEN:
         return slabs(axis, [start, stop], [0, 1], 1 - depth)
     if band := density.find_band(counts, density.strict_z(density.N_WINDOWS * len(axes))):
         axis, centre, half, strength = band

@@ -1,20 +1,23 @@
 """Find the groups that valleys part, view by view, and say which columns make each of them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import entr
 
 from isc_dask.model.assigner import Split
 from isc_dask.model.bins import Bins
 from isc_dask.search import density, sample
-from isc_dask.search.assign import split_groups
+from isc_dask.search.assign import combined_groups, split_groups
 from isc_dask.search.divide import divide
-from isc_dask.search.rows import Rows
+from isc_dask.search.rows import Rows, Tally
 from isc_dask.search.sample import Sample
 from isc_dask.search.scope import Scope
 from isc_dask.search.views import find_views
 
 MOST_VIEWS = 16
+MOST_LONE = 6
 FEWEST_ROWS = 16  # two groups of the smallest size
 FEWEST_VALUES = 8  # the levels of a flag or a short scale are no peaks
 DISTINCT = 0.3  # Kuiper's distance between two bells 0.8 deviations apart
@@ -39,6 +42,7 @@ class Grouping:
 
     split: Split
     nodes: list[Node]
+    specks: tuple[int, ...]
 
 
 def candidate_views(
@@ -47,7 +51,9 @@ def candidate_views(
     scope: Scope,
     jointly: np.ndarray,
     alone: np.ndarray,
+    *,
     depth: float = density.VALLEY_DEPTH,
+    thorough: bool = False,
 ) -> list[np.ndarray]:
     """Sets of dependent columns, then each other column that has a valley of this depth.
 
@@ -55,15 +61,31 @@ def candidate_views(
     """
     if histograms[0].sum() < FEWEST_ROWS or not (jointly | alone).any():
         return []
-    bins, views = scope.bins, find_views(rows, histograms, np.flatnonzero(jointly))
+    bins, views = (
+        scope.bins,
+        find_views(rows, histograms, np.flatnonzero(jointly), scope.bins, thorough),
+    )
     counts = bins.level_spikes(histograms)
     lone = alone & ((counts > 0).sum(axis=1) >= FEWEST_VALUES)
     for view in views:
         lone[view] = False
     columns = np.flatnonzero(lone)
-    z = density.find_valleys(counts[columns], bins.edges[columns], bins.n_bins[columns], depth)[:, 0]
+    z = density.find_valleys(
+        _unheaped(counts, bins, columns), bins.edges[columns], bins.n_bins[columns], depth
+    )[:, 0]
     best = np.argsort(-z, kind="stable")[: np.count_nonzero(z > density.valley_z(bins.n_columns))]
     return [*views, *columns[best, None]][:MOST_VIEWS]
+
+
+def _unheaped(counts: np.ndarray, bins: Bins, columns: np.ndarray) -> np.ndarray:
+    """These columns' counts, with no single value above both of its neighbours.
+
+    People round to fives and tens, and the dips between such heaps are no valleys.
+    """
+    counts, widths = counts[columns], bins.widths[columns]
+    densities = np.pad(counts / np.maximum(widths, 1e-300), ((0, 0), (1, 1)))
+    beside = np.maximum(densities[:, :-2], densities[:, 2:]) * widths
+    return np.where(bins.single[columns] & (counts > 1), np.minimum(counts, beside), counts)
 
 
 def count_split(shard: Sample, split: Split) -> np.ndarray:
@@ -77,9 +99,11 @@ def count_split(shard: Sample, split: Split) -> np.ndarray:
 def find_groups(
     rows: Rows, histograms: np.ndarray, views: list[np.ndarray], scope: Scope
 ) -> list[Grouping]:
-    groupings = []
+    groupings: list[Grouping] = []
     least_rows = max(scope.least_rows, scope.settings.least_rows(1).max() * scope.rate)
     for view in views:
+        if any(np.isin(view, found.split.columns).any() for found in groupings):
+            continue
         if division := divide(rows, histograms, view, scope.bins, least_rows):
             counts = rows.ask(count_split, division.split)
             nodes = [
@@ -92,8 +116,31 @@ def find_groups(
             ]
             if len(view) >= GATED_COLUMNS:
                 _add_gates(nodes, counts[:-1], np.arange(len(nodes)), view, scope.bins, None)
-            groupings.append(Grouping(division.split, nodes))
+            groupings.append(Grouping(division.split, nodes, division.specks))
+    # Columns can be independent in every pair and still not as a whole.
+    lone = [g for g in groupings if len(g.split.columns) == 1][:MOST_LONE]
+    if len(lone) > 2 and _share_information(rows, lone):
+        view = np.sort([grouping.split.columns[0] for grouping in lone])
+        if together := find_groups(rows, histograms, [view], scope):
+            return [g for g in groupings if not any(g is other for other in lone)] + together
     return groupings
+
+
+def _count_combinations(shard: Sample, splits: list[Split]) -> Tally:
+    placed = np.all([split_groups(shard.codes, split) >= 0 for split in splits], axis=0)
+    return Tally.of(combined_groups(shard.codes[placed], splits))
+
+
+def _entropy(counts: Sequence[float]) -> float:
+    return float(entr(np.divide(counts, np.sum(counts))).sum())
+
+
+def _share_information(rows: Rows, groupings: list[Grouping]) -> bool:
+    """Whether the groups of these splits occur in far fewer combinations than chance would make."""
+    counts = rows.ask(_count_combinations, [grouping.split for grouping in groupings]).counts
+    apart = sum(_entropy([node.size for node in grouping.nodes]) for grouping in groupings)
+    # Each combination that is seen lowers the observed entropy a little, even by chance.
+    return bool(apart - _entropy(counts) - len(counts) / counts.sum() > np.log(2) / 2)
 
 
 def _telling_columns(

@@ -9,7 +9,6 @@ from isc_dask.kernels.scan import excess_z
 from isc_dask.search import density
 from isc_dask.search.pieces import Cut, Pieces
 from isc_dask.search.rows import Rows
-from isc_dask.search.tune import T
 
 N_STEPS = 64  # bins along a line
 EXTENT = 2.5  # deviations past each group's mean that a line covers
@@ -81,7 +80,7 @@ def shrunken_covariances(
 ) -> np.ndarray:
     """The mean covariance of each pair, drawn towards a sphere the fewer rows it has."""
     pooled, n_columns = covariances.mean(axis=1), len(blur)
-    ridge = (n_columns / sizes.sum(axis=1) + T["ridge"]) * np.einsum("pii->p", pooled) / n_columns
+    ridge = (n_columns / sizes.sum(axis=1) + RIDGE) * np.einsum("pii->p", pooled) / n_columns
     return pooled + np.diag(blur) + ridge[:, None, None] * np.eye(n_columns)
 
 
@@ -112,10 +111,10 @@ def find_valleys_between(
     valleys: list[Valley | None] = []
     for line, (z, start, stop, depth) in enumerate(even_valleys(counts)):
         at = (start + stop) / 2
-        margin = z - T["zo"] if centres[line, 0] < at < centres[line, 1] else -np.inf
-        if expected[line][0] - T["zf"] > margin:
+        margin = z - SEARCHED_Z if centres[line, 0] < at < centres[line, 1] else -np.inf
+        if expected[line][0] - EXPECTED_Z > margin:
             z, at, depth = expected[line]
-            margin = z - T["zf"]
+            margin = z - EXPECTED_Z
         cut = at + low[line] * steps[line, 0]
         valleys.append(Valley(depth, lines.axes[line], cut) if margin > 0 else None)
     return valleys

@@ -11,15 +11,15 @@ from isc_dask.kernels import pieces as kernels
 from isc_dask.kernels.scan import excess_z
 from isc_dask.search.pieces import Cut, Pieces, squared_distances
 from isc_dask.search.rows import Rows
-from isc_dask.search.tune import T
 
 N_NEIGHBOURS = 6  # as many as touch a piece in a plane
 N_BALLS = 5
 # Pieces follow a shape only if they are small against it: they may keep this share of variance.
-RESOLVED = 0.1
-FIRM = 0.6  # a link this dense, against the thinner group's crest, joins the groups
+RESOLVED = 0.05
+BALL = 2.5  # squared ε over a piece's scatter: balls at neighbouring centres then just meet
+FIRM = 0.5  # a link this dense, against the thinner group's crest, joins the groups
 BROKEN = 0.35  # groups whose best link is thinner than this are apart
-BROKEN_Z = 4.0
+BROKEN_Z = 3.0
 FAINT = 0.1  # a piece this thin against its group's crest is background
 
 
@@ -58,12 +58,13 @@ class Links:
     def of(cls, rows: Rows, pieces: Pieces, blur: np.ndarray) -> "Links | None":
         """None if the pieces are too coarse to show a shape."""
         scatter = weighted_quantile(pieces.scatters, pieces.sizes, 0.5)
-        if scatter + blur.sum() > T["res"] * len(blur):
+        overall = np.average(pieces.scatters, weights=pieces.sizes)
+        if max(scatter, overall / 2) + blur.sum() > RESOLVED * len(blur):
             return None
         centres = pieces.means.astype(np.float32)
         pairs = nearest_pairs(squared_distances(centres), N_NEIGHBOURS)
         # Three times the blur reaches from between tied values to the nearest of them.
-        counts = rows.ask(count_balls, centres, pairs, T["rad"] * (scatter + 3 * blur.sum()))
+        counts = rows.ask(count_balls, centres, pairs, BALL * (scatter + 3 * blur.sum()))
         densities, saddles = np.zeros(len(centres)), np.zeros((len(centres), len(centres)))
         densities[pairs[:, 0]], densities[pairs[:, 1]] = counts[:, 0], counts[:, -1]
         saddles[pairs[:, 0], pairs[:, 1]] = counts.min(axis=1)
@@ -78,12 +79,12 @@ class Links:
         saddle = float(self.saddles[first][:, second].max())
         crest = min(self.crest(first), self.crest(second))
         depth = saddle / max(crest, 1.0)
-        if depth >= T["firm"] and excess_z(saddle, 1.0, BROKEN * crest, 1.0) > 1:
+        if depth >= FIRM and excess_z(saddle, 1.0, BROKEN * crest, 1.0) > 1:
             return False, depth
-        if depth < T["gap"] and excess_z(crest, 1.0, saddle, 1.0) > BROKEN_Z:
+        if depth < BROKEN and excess_z(crest, 1.0, saddle, 1.0) > BROKEN_Z:
             return True, depth
         return None, depth
 
     def faint(self, groups: np.ndarray) -> np.ndarray:
         crests = np.array([self.crest(groups == group) for group in range(groups.max() + 1)])
-        return self.densities < crests[groups] / T["bg"]
+        return self.densities < crests[groups] * FAINT

@@ -9,7 +9,7 @@ import numpy as np
 from isc_dask.kernels.scan import excess_z
 from isc_dask.model.region import Region, Window
 from isc_dask.search.boxes import claim, count_free, count_shared
-from isc_dask.search.density import CORE, reach, strict_z
+from isc_dask.search.density import CORE, CORE_MASS, ENRICHED, reach, strict_z
 from isc_dask.search.rows import Rows
 from isc_dask.search.scope import Scope
 
@@ -81,13 +81,12 @@ def prune(rows: Rows, scope: Scope, regions: Sequence[Region]) -> list[Region]:
         added = [w for w in regions[child].windows if w.column not in regions[parent].columns]
         size = shared[child, child]
         in_parent = shared[parent, parent] + size - shared[parent, child]
-        others = [
-            max(background[w.column, w.low : w.high + 1].sum() - size, 0)
-            / max(totals[w.column] - in_parent, 1)
-            for w in added
-        ]
-        expected = float(np.prod(others)) * in_parent
-        alive[child] &= regions[child].steered or _beyond_chance(size, expected, 1)
+        in_cores, expected = size * CORE_MASS ** len(added), float(in_parent)
+        for window in added:
+            low, high = scope.bins.around(window.column, window.mean, CORE * window.sd)
+            others = background[window.column, low : high + 1].sum() - CORE_MASS * size
+            expected *= max(others, 0) / max(totals[window.column] - in_parent, 1)
+        alive[child] &= regions[child].steered or in_cores > ENRICHED * expected
 
     for at in sorted(np.flatnonzero(alive), key=lambda at: -len(regions[at].windows)):
         region, inside = regions[at], contains[at] & alive

@@ -8,14 +8,16 @@ from isc_dask.kernels import pieces as kernels
 from isc_dask.model.bins import Bins
 from isc_dask.search.rows import Rows
 from isc_dask.search.sample import Sample
-from isc_dask.search.tune import T
 
 GRID = 256  # coordinates are whole multiples of 1 / GRID
 LINEAR = 2.5  # deviations from the median beyond which distances grow logarithmically
-FARTHEST = 4.0  # deviations; a few wild rows must not take pieces for themselves
+WILD = 100  # a value this many times the central 90% away says nothing of its row's group
+FARTHEST = 3.0  # deviations; a few wild rows must not take pieces for themselves
 SPIKE_WIDTH = 1.5  # deviations over which a heaped value is taken to be spread
-MOST_PIECES = 64
-ROWS_PER_PIECE = 15
+MOST_SKEW = 10  # ratio of a column's two sides beyond which the long one is a tail
+MOST_PIECES = 64  # resolves curves in a plane; in many columns, more would only be noisier
+FIGURE_PIECES = 160  # resolves surfaces in three or four columns
+ROWS_PER_PIECE = 15  # about the fewest that can show a valley beside them
 
 
 def on_grid(values: np.ndarray) -> np.ndarray:
@@ -36,10 +38,11 @@ class Frame:
     @classmethod
     def of(cls, columns: np.ndarray, histograms: np.ndarray, bins: Bins) -> "Frame":
         counts = histograms[columns, :-1]
-        weights = counts / counts.sum(axis=1, keepdims=True)
         means = bins.means[columns]
         at = bins.quantiles(histograms[columns], [0.05, 0.5, 0.95])
         low, middle, high = np.take_along_axis(means, at, axis=1).T[:, :, None]
+        wild = (high > low) & (np.abs(means - middle) > WILD * (high - low))
+        weights = counts * ~wild / (counts * ~wild).sum(axis=1, keepdims=True)
         # A column that is nearly all one value has no bulk to measure.
         fallback = 5 * (weights * np.abs(means - middle)).sum(axis=1, keepdims=True) + 1e-300
         down, up = (np.where(high > low, side, fallback) for side in (middle - low, high - middle))
@@ -47,10 +50,13 @@ class Frame:
         centre = (weights * places).sum(axis=1, keepdims=True)
         spread = np.sqrt((weights * (places - centre) ** 2).sum(axis=1, keepdims=True)) + 1e-12
         widths = np.diff(borders, axis=1) / spread
-        widths = np.where(bins.spikes[columns], np.maximum(widths, T["spike"]), widths)
+        widths = np.where(bins.spikes[columns], np.maximum(widths, SPIKE_WIDTH), widths)
+        standard = (places - centre) / spread
+        near = standard.clip(-FARTHEST, FARTHEST)
         coordinates = np.full((len(columns), bins.missing + 1), np.nan, np.float32)
-        coordinates[:, :-1] = on_grid(((places - centre) / spread).clip(-FARTHEST, FARTHEST))
-        blur = (weights * np.minimum(widths, FARTHEST) ** 2).sum(axis=1) / 12
+        coordinates[:, :-1] = on_grid(near + np.sign(standard) * np.log1p(np.abs(standard - near)))
+        coordinates[:, :-1][wild] = np.nan
+        blur = (weights * np.minimum(widths, 4) ** 2).sum(axis=1) / 12
         return cls(columns, coordinates, blur + 1 / GRID**2)
 
 
@@ -62,7 +68,7 @@ def _even_out(offsets: np.ndarray, down: np.ndarray, up: np.ndarray) -> np.ndarr
     """
     sign, short, long = np.where(up >= down, 1, -1), np.minimum(down, up), np.maximum(down, up)
     bend = (
-        np.minimum(long / np.maximum(short, long / T["log"]), T["log"]) ** T["lp"] - 1 + 1e-6
+        np.minimum(long / np.maximum(short, long / MOST_SKEW), MOST_SKEW) ** 0.5 - 1 + 1e-6
     ) / long
     bent, floor = sign * offsets * bend, np.maximum(-short * bend, -0.9)
     logs = np.log1p(np.maximum(bent, floor)) + np.minimum(bent - floor, 0) / (1 + floor)
@@ -148,10 +154,12 @@ def sum_products(shard: Cut, centres: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 def find_centres(points: Rows, n_rows: int, n_columns: int) -> np.ndarray:
     """K-means from no random start: halve the pieces with most scatter until there are enough."""
-    wanted = int(np.clip(n_rows // T["rpp"], 2, T["k"]))
+    wanted = int(
+        np.clip(n_rows // ROWS_PER_PIECE, 2, FIGURE_PIECES if 3 <= n_columns <= 4 else MOST_PIECES)
+    )
     centres = np.zeros((1, n_columns), np.float32)
     for step in range(16):
-        for _ in range(1 if step == 0 else T["it"] if len(centres) < wanted else T["fin"]):
+        for _ in range(1 if step == 0 else 2 if len(centres) < wanted else 4):
             counts, sums, squares = points.ask(sum_moments, centres).transpose(1, 0, 2)
             means = np.where(counts > 0, sums / np.maximum(counts, 1), centres)
             occupied = counts.any(axis=1)

@@ -80,7 +80,9 @@ def _label_rows(
     """
     settings, nodes = searched.scope.settings, searched.explanation.nodes
     everything = hierarchy.node_assigner(searched.explanation, found.bins)
-    chosen = np.flatnonzero([n.reported and n.strength >= (settings.target_quality or 0) for n in nodes])
+    chosen = np.flatnonzero(
+        [n.reported and n.strength >= (settings.target_quality or 0) for n in nodes]
+    )
     n_lazy_rows = sum(site.n_rows for site in backend.sites if site.lazy)
     keep = backend.in_process and n_lazy_rows <= KEPT_LABELS
     while True:

@@ -94,10 +94,10 @@ def _draw_values(backend: Backend, n_rows: int, n_columns: int) -> tuple[Shards,
     new_share = sum(site.n_rows for site in backend.sites) / n_rows
     while True:
         shards = backend.sweep("rank", partial(_bound, sample.draw_values, rate=rate), _join_values)
-        if rate == 1:
+        if wanted >= n_rows:
             return shards, rate, 1.0
         shortfall = (wanted * new_share + 16) / (len(shards.ask(_count_hashes).keys) + 16)
-        if shortfall < 2 or rate * n_rows * n_columns > MOST_CELLS / 4:
+        if shortfall < 2 or rate == 1 or rate * n_rows * n_columns > MOST_CELLS / 4:
             return shards, rate, max(shortfall * rate * n_rows / wanted, 1.0)
         rate = min(rate * shortfall, 1.0)
 
