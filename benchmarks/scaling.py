@@ -191,7 +191,9 @@ def kills(scale: float) -> Iterator[Figure]:
     def labels() -> np.ndarray:
         return ISC().fit(X, progress=stages.append).labels_.compute()
 
-    with local_cluster(2) as client:
+    # Or LocalCluster gives up on a worker that is restarting again 15 s after an earlier kill.
+    patience = dask.config.set({"distributed.deploy.lost-worker-timeout": "1 hour"})
+    with patience, local_cluster(2) as client:
         expected, duration = labels(), seconds(labels, repeats=2)
         for _ in range(N_KILLS):
             victim = int(rng.choice(list(client.run(os.getpid).values())))

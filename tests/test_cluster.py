@@ -46,6 +46,7 @@ def client():
     scheduler = {"cls": Scheduler, "options": {"port": 0, "dashboard": False, **loopback}}
     with (
         dask.config.set({"distributed.admin.low-level-log-length": None}),
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1 hour"}),
         SpecCluster(workers, scheduler) as cluster,
         Client(cluster) as client,
     ):
