@@ -1,5 +1,6 @@
 """The scikit-learn estimator."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
@@ -11,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from isc_dask import parameters
 from isc_dask.io.inputs import as_table
+from isc_dask.kernels.cache import announcing_compilation
 from isc_dask.model.cluster import format_clusters
 from isc_dask.model.fitted import Fitted
 from isc_dask.model.table import Table
@@ -21,11 +23,14 @@ from isc_dask.sites import align, apply
 from isc_dask.sites.connect import connect
 from isc_dask.sites.fit import fit_table
 from isc_dask.sites.layout import with_known_chunks
+from isc_dask.sites.threads import one_blas_thread
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from isc_dask.analysis.neighbors import Neighbors
+
+_log = logging.getLogger("isc_dask")
 
 
 class ISC(ClusterMixin, BaseEstimator):
@@ -199,7 +204,7 @@ class ISC(ClusterMixin, BaseEstimator):
     ) -> Self:
         settings = parameters.resolve(self.get_params(), table.columns)
         table = with_known_chunks(table)
-        with naming_infinities(table.columns):
+        with naming_infinities(table.columns), one_blas_thread(), announcing_compilation(_log.warning):
             alignment = align.estimate(table, previous) if self.align_sites else None
             table = align.aligned(table, alignment)
             with connect(table) as backend:

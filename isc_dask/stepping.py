@@ -15,7 +15,6 @@ from isc_dask.model.levels import Density, Level
 from isc_dask.model.settings import Settings
 from isc_dask.model.text import Bounds
 from isc_dask.search import describe, hierarchy, sample
-from isc_dask.search.density import Marginals
 from isc_dask.search.levels import account_for_levels
 from isc_dask.search.rerun import Outcome, Stage
 from isc_dask.search.rows import Rows
@@ -25,7 +24,7 @@ from isc_dask.sites.backend import Backend
 from isc_dask.sites.connect import connect
 from isc_dask.sites.fit import describe_nodes, search
 from isc_dask.sites.layout import with_known_chunks
-from isc_dask.sites.survey import Survey, survey
+from isc_dask.sites.survey import Survey, scoped, survey
 
 Chosen = dict[int, dict[str, Any]]  # by level: any of eps, min_samples, include and exclude
 FINE_REACH = 4  # bins that were made for one ε can show one this many times smaller
@@ -43,8 +42,7 @@ class _Counts:
     @classmethod
     def take(cls, backend: Backend, settings: Settings) -> "_Counts":
         found = survey(backend, settings.eps.shape[1], settings, None)
-        bins, rows = found.bins, found.rows()
-        scope = Scope(settings, Marginals(bins, rows.ask(sample.count_all)), found.rate)
+        bins, (rows, scope) = found.bins, scoped(found, found.rows(), settings)
         blur, counts = bins.widths * ~bins.single, found.table[:, :-1]
         least = np.quantile(blur, 0.5, axis=1, weights=counts + 1e-9, method="inverted_cdf")
         for column, eps in settings.finest_eps().items():
@@ -66,13 +64,11 @@ def _search(
 ) -> Outcome:
     """What `fit` does, but with sizes from the sample in place of a pass over all rows."""
     searched = search(backend, found, settings, merge)
-    nodes, target = searched.explanation.nodes, settings.target_quality or 0
-    everything = hierarchy.node_assigner(searched.explanation, found.bins)
-    chosen = np.flatnonzero([node.reported and node.strength >= target for node in nodes])
+    everything, chosen = hierarchy.candidates(searched.explanation, found.bins, settings)
     assigner = hierarchy.select(everything, chosen)
     labelled, described = describe_nodes(searched, assigner, chosen.tolist())
-    n_labelled, sizes = labelled.ask(_count_labels)
-    order = np.lexsort((assigner.precedence, -sizes, n_labelled == 0))
+    counts = labelled.ask(_count_labels)
+    order, sizes = hierarchy.reporting_order(assigner, counts), counts[1]
     boxes = [
         described[at].box for at in order if sizes[at] >= settings.min_cluster_size * found.rate
     ]

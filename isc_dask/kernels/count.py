@@ -66,3 +66,17 @@ def count_free(columns: np.ndarray, free: np.ndarray, histograms: np.ndarray) ->
     for column in range(columns.shape[0]):
         for row in range(columns.shape[1]):
             histograms[column, columns[column, row]] += free[column, row]
+
+
+@kernel
+def gather_features(codes: np.ndarray, columns: np.ndarray, features: np.ndarray) -> np.ndarray:
+    """Each row's features from a table of (columns, codes, orders), and then a 1."""
+    n_orders = features.shape[2]
+    gathered = np.empty((len(codes), len(columns) * n_orders + 1), np.float32)
+    for row in range(len(codes)):
+        for at in range(len(columns)):
+            code = codes[row, np.uint64(columns[at])]
+            for order in range(n_orders):
+                gathered[row, np.uint64(at * n_orders + order)] = features[at, code, order]
+        gathered[row, -1] = 1
+    return gathered

@@ -43,27 +43,33 @@ def encode(
 ) -> int:
     """Give each cell the number of `limits` at or below it; return the number of infinities.
 
-    `guide` holds the lowest code in each cell of an even grid, which leaves one comparison for
-    most values. NaN gets the last code.
+    `guide` holds the lowest code in each cell of an even grid, doubled, plus one if the cell has
+    other codes too. Most values so need no comparison. NaN gets the last code.
     """
-    missing = limits.shape[1]
-    last_cell = guide.shape[1] - 1.0
+    missing, last_cell = limits.shape[1], guide.shape[1] - 1.0
+    flat_values, flat_codes = values.reshape(-1), codes.reshape(-1)
+    # Rows are taken many at a time, so that this loop is long enough to be vectorised.
+    for first in range(0, len(flat_values), len(origins)):
+        some_values, some_codes = flat_values[first : first + len(origins)], flat_codes[first:]
+        for at in range(len(some_values)):
+            place = (np.float64(some_values[at]) - origins[at]) * scales[at]
+            place = place if place > 0 else 0.0
+            some_codes[at] = np.int32(place if place < last_cell else last_cell)
     n_infinite = 0
     for column in range(values.shape[1]):
-        origin, scale = origins[column], scales[column]
         upper, lowest = limits[column], guide[column]
-        for row in range(values.shape[0]):
-            value = np.float64(values[row, column])
-            if abs(value) < np.inf:
-                cell = np.uint64(np.int64(min(max((value - origin) * scale, 0.0), last_cell)))
-                code = np.uint64(lowest[cell])
-                code += np.uint64(value >= upper[code])
-                while value >= upper[code]:
-                    code += np.uint64(1)
-                codes[row, column] = code
-            else:
-                n_infinite += value == value
-                codes[row, column] = missing
+        for row in range(len(values)):
+            entry = lowest[codes[row, column]]
+            code = np.uint64(entry >> 1)
+            if entry & 1:
+                value = np.float64(values[row, column])
+                n_infinite += abs(value) == np.inf
+                if abs(value) < np.inf:
+                    while value >= upper[code]:
+                        code += np.uint64(1)
+                else:
+                    code = np.uint64(missing)
+            codes[row, column] = code
     return n_infinite
 
 

@@ -14,9 +14,6 @@ from isc_dask.kernels.jit import kernel
 PLATEAU_STEP = 1.5
 # Flanks under this share of the bump count as empty, however their own tail falls off.
 NEGLIGIBLE = 0.05
-# A bell is fitted over this many standard deviations on either side, to see the plateau too.
-SURROUNDINGS = 7.0
-FOOT = 3.3  # deviations within which all but a thousandth of a bell lies
 
 
 @kernel
@@ -37,10 +34,10 @@ def excess_z(rows: float, width: float, other_rows: float, other_width: float) -
 @kernel
 def _windows(n_bins: int) -> np.ndarray:
     """(start, stop) of windows that grow by about half and slide by a quarter of their width."""
-    windows = np.empty((12 * n_bins + 64, 2), np.int64)
+    windows = np.empty((8 * n_bins + 64, 2), np.int64)
     count, width = 0, 1
     while width <= max(n_bins * 7 // 8, 1):
-        stride = max(width // 4, 1)
+        stride = max((width + 2) // 4, 1)
         for start in range(0, n_bins - width + stride, stride):
             windows[count, 0] = min(start, n_bins - width)
             windows[count, 1] = windows[count, 0] + width
@@ -50,99 +47,101 @@ def _windows(n_bins: int) -> np.ndarray:
 
 
 @kernel
+def flank_windows(edges: np.ndarray, n_bins: int) -> tuple[np.ndarray, np.ndarray]:
+    """A column's windows, each with two flanks of its own width on either side.
+
+    Rows of the first array: the bins in which the outer left, left, right and outer right flanks
+    end, then start and stop. Rows of the second: the share of each of those four bins that lies
+    below the end, then how far each end is from the window, in its widths.
+    """
+    windows = _windows(n_bins)
+    places, shares = np.zeros((len(windows), 6), np.uint16), np.zeros((len(windows), 8), np.float32)
+    count, ends = 0, np.zeros(4, np.int64)
+    for w in range(len(windows)):
+        start, stop = windows[w, 0], windows[w, 1]
+        low, high = edges[start], edges[stop]
+        if high <= low:
+            continue
+        for side in range(4):
+            steps = 2 if side == 0 or side == 3 else 1
+            far = low - steps * (high - low) if side < 2 else high + steps * (high - low)
+            far, at = min(max(far, edges[0]), edges[n_bins]), ends[side]
+            while at > 0 and edges[at] > far:
+                at -= 1
+            while at < n_bins - 1 and edges[at + 1] <= far:
+                at += 1
+            places[count, side] = ends[side] = at
+            shares[count, side] = (far - edges[at]) / max(edges[at + 1] - edges[at], 1e-300)
+            shares[count, 4 + side] = (low - far if side < 2 else far - high) / (high - low)
+        places[count, 4], places[count, 5] = start, stop
+        # Bins follow the data, so bins that crowd at the column's very end mark a skewed slope.
+        middle = (edges[(start + stop) // 2] - low) / (high - low)
+        left, right = shares[count, 5], shares[count, 6]
+        slope = (left < 0.1 and middle < 0.25) or (right < 0.1 and middle > 0.75)
+        count += left + right >= 1 and not slope
+    return places[:count], shares[:count]
+
+
+@kernel
 def find_bumps(
-    counts: np.ndarray, edges: np.ndarray, n_bins: np.ndarray, least_z: float, found: np.ndarray
+    counts: np.ndarray,
+    column: int,
+    places: np.ndarray,
+    shares: np.ndarray,
+    least_z: float,
+    found: np.ndarray,
 ) -> None:
-    """Find the most significant windows that stand on a plateau and do not overlap.
+    """Find a column's most significant windows that stand on a plateau and do not overlap.
 
     `counts` is (regions, columns, bins). `found` is (regions, columns, wanted, 5), zeroed, and
     gets z, start, stop, rows inside and rows expected from the plateau.
     """
-    running = np.zeros(counts.shape[2] + 2)
-    for column in range(counts.shape[1]):
-        n, edge = n_bins[column], edges[column]
-        windows = _windows(n)
-        # Where each window's outer flanks and flanks end: a bin, a share of it, and the width.
-        ends = np.zeros((len(windows), 4), np.int64)
-        parts, spans = np.zeros((len(windows), 4)), np.zeros((len(windows), 4))
-        for side in range(4):
-            at = 0
-            for w in range(len(windows)):
-                low, high = edge[windows[w, 0]], edge[windows[w, 1]]
-                steps = 2 if side == 0 or side == 3 else 1
-                far = low - steps * (high - low) if side < 2 else high + steps * (high - low)
-                far = min(max(far, edge[0]), edge[n])
-                while at > 0 and edge[at] > far:
-                    at -= 1
-                while at < n - 1 and edge[at + 1] <= far:
-                    at += 1
-                ends[w, side] = at
-                parts[w, side] = (far - edge[at]) / max(edge[at + 1] - edge[at], 1e-300)
-                spans[w, side] = (low - far if side < 2 else far - high) / max(high - low, 1e-300)
-        # Bins follow the data, so bins that crowd at the column's very end mark a skewed slope.
-        slopes = np.zeros(len(windows), np.bool_)
-        for w in range(len(windows)):
-            start, stop = windows[w, 0], windows[w, 1]
-            middle = (edge[(start + stop) // 2] - edge[start]) / (edge[stop] - edge[start])
-            slopes[w] = (spans[w, 1] < 0.1 and middle < 0.25) or (
-                spans[w, 2] < 0.1 and middle > 0.75
-            )
-        scores, plateaus = np.zeros(len(windows)), np.zeros(len(windows))
+    running, passed = np.zeros(counts.shape[2] + 1), np.zeros((len(places), 5))
+    for region in range(counts.shape[0]):
+        row, n_passed, total = counts[region, column], 0, 0.0
+        for at in range(len(row)):
+            total += row[at]
+            running[at + 1] = total
+        for w in range(len(places)):
+            before, through = running[places[w, 4]], running[places[w, 5]]
+            left = before - running[places[w, 1]] - shares[w, 1] * row[places[w, 1]]
+            right = running[places[w, 2]] + shares[w, 2] * row[places[w, 2]] - through
+            inside, span = through - before, shares[w, 5] + shares[w, 6]
+            excess = max(inside * span - left - right, 0.0)
+            # The normal approximation overstates z, so it can rule windows out cheaply.
+            if excess * excess <= least_z**2 * span * (left + right + inside / 2 + 1):
+                continue
+            if inside * shares[w, 5] < left / 2 or inside * shares[w, 6] < right / 2:
+                continue
+            # A window around the column's whole hill has no plateau, only the hill's tails.
+            if 2 * inside > total and left + right > (total - inside) / 2:
+                continue
+            fall = outer_fall = 1.0
+            floor = 1 + NEGLIGIBLE * inside
+            for side in (0, 3):
+                if shares[w, 4 + side] > 1.25:
+                    end = running[places[w, side]] + shares[w, side] * row[places[w, side]]
+                    near = right if side else left
+                    outer = ((end - through if side else before - end) - near) / (shares[w, 4 + side] - 1)
+                    fall *= (inside + floor) / (near + floor)
+                    outer_fall *= (near + floor) / (outer + floor)
+            if fall > max(outer_fall, 1.0) ** PLATEAU_STEP:
+                passed[n_passed, 0] = excess_z(inside, 1.0, left + right, np.float64(span))
+                passed[n_passed, 1], passed[n_passed, 2] = places[w, 4], places[w, 5]
+                passed[n_passed, 3], passed[n_passed, 4] = inside, (left + right) / span
+                n_passed += 1
 
-        for region in range(counts.shape[0]):
-            row = counts[region, column]
-            for at in range(n):
-                running[at + 1] = running[at] + row[at]
-            any_found = False
-            for w in range(len(windows)):
-                scores[w] = 0.0
-                before, through = running[windows[w, 0]], running[windows[w, 1]]
-                inside = through - before
-                if inside < 4 or slopes[w]:
-                    continue
-                left = before - running[ends[w, 1]] - parts[w, 1] * row[ends[w, 1]]
-                right = running[ends[w, 2]] + parts[w, 2] * row[ends[w, 2]] - through
-                span = spans[w, 1] + spans[w, 2]
-                excess = inside * span - left - right
-                if excess <= 0 or excess * excess < least_z * least_z * span * (left + right):
-                    continue
-                if span < 1 or inside * spans[w, 1] < left / 2 or inside * spans[w, 2] < right / 2:
-                    continue
-                # A window around the column's whole hill has no plateau, only the hill's tails.
-                if 2 * inside > running[n] and left + right > (running[n] - inside) / 2:
-                    continue
-                far_left = before - running[ends[w, 0]] - parts[w, 0] * row[ends[w, 0]]
-                far_right = running[ends[w, 3]] + parts[w, 3] * row[ends[w, 3]] - through
-                fall, outer_fall = 0.0, 0.0
-                for near, far, near_span, far_span in (
-                    (left, far_left, spans[w, 1], spans[w, 0]),
-                    (right, far_right, spans[w, 2], spans[w, 3]),
-                ):
-                    if far_span > 1.25:
-                        floor = 1 + NEGLIGIBLE * inside
-                        fall += math.log((inside + floor) / (near + floor))
-                        outer = (far - near) / (far_span - near_span)
-                        outer_fall += math.log((near + floor) / (outer + floor))
-                if fall > PLATEAU_STEP * max(outer_fall, 0.0):
-                    scores[w] = excess_z(inside, 1.0, left + right, span)
-                    plateaus[w] = (left + right) / span
-                    any_found = True
-
-            for pick in range(found.shape[2] if any_found else 0):
-                best = 0
-                for w in range(len(windows)):
-                    best = w if scores[w] > scores[best] else best
-                if scores[best] < least_z:
-                    break
-                start, stop = windows[best, 0], windows[best, 1]
-                found[region, column, pick, 0] = scores[best]
-                found[region, column, pick, 1] = start
-                found[region, column, pick, 2] = stop
-                found[region, column, pick, 3] = running[stop] - running[start]
-                found[region, column, pick, 4] = plateaus[best]
-                for w in range(len(windows)):
-                    if windows[w, 0] < stop and windows[w, 1] > start:
-                        scores[w] = 0.0
+        for pick in range(found.shape[2] if n_passed else 0):
+            best = 0
+            for w in range(n_passed):
+                best = w if passed[w, 0] > passed[best, 0] else best
+            if passed[best, 0] < least_z:
+                break
+            for item in range(5):
+                found[region, column, pick, item] = passed[best, item]
+            for w in range(n_passed):
+                if passed[w, 1] < passed[best, 2] and passed[w, 2] > passed[best, 1]:
+                    passed[w, 0] = 0.0
 
 
 @kernel
@@ -188,62 +187,6 @@ def find_valleys(
                 if z > found[which, 0]:
                     found[which, 0], found[which, 1] = z, start
                     found[which, 2], found[which, 3] = stop, ratio
-
-
-@kernel
-def fit_bell(
-    counts: np.ndarray, edges: np.ndarray, mean: float, sd: float
-) -> tuple[float, float, float, float]:
-    """Fit a bell on a flat plateau near a first guess.
-
-    The plateau is read off the flanks, and the rows are then shared between it and the bell.
-    Returns the mean, the standard deviation, the rows in the bell and the plateau's density.
-    """
-    mass = plateau = 0.0
-    for _ in range(12):
-        low = max(-SURROUNDINGS, (edges[0] - mean) / sd)
-        high = min(SURROUNDINGS, (edges[-1] - mean) / sd)
-        first, last = len(counts), 0
-        left = right = under_bell = 0.0
-        for at in range(len(counts)):
-            start, stop = (edges[at] - mean) / sd, (edges[at + 1] - mean) / sd
-            if start >= high:
-                break
-            if stop > low and stop > start:
-                first, last = min(first, at), at
-                density = counts[at] / (stop - start)
-                left += density * max(min(stop, -FOOT) - max(start, low), 0.0)
-                right += density * max(min(stop, high) - max(start, FOOT), 0.0)
-                under_bell += density * max(min(stop, FOOT) - max(start, -FOOT), 0.0)
-        foot = min(high, FOOT) - max(low, -FOOT)
-        level = (left + right + 0.5) / max(high - low - foot, 1.0)
-        if min(-low, high) > FOOT + 1:  # one flank may hold a neighbour and not the plateau
-            level = min(level, 3 * (left + 1) / (-low - FOOT), 3 * (right + 1) / (high - FOOT))
-        mass, plateau = under_bell - level * foot, level / sd
-        if not mass >= 1:
-            return mean, sd, 0.0, plateau
-
-        total = moment = square = widest = 0.0
-        below = math.erf(max((edges[first] - mean) / sd, low) / 2**0.5)
-        for at in range(first, last + 1):
-            start, stop = (edges[at] - mean) / sd, (edges[at + 1] - mean) / sd
-            density = counts[at] / max(stop - start, 1e-300)
-            start, stop = max(start, low), min(stop, high)
-            above = math.erf(stop / 2**0.5)
-            bell, below = mass * (above - below) / 2, above
-            weight = density * (stop - start) * bell / (bell + level * (stop - start) + 1e-300)
-            centre = (start + stop) / 2
-            total += weight
-            moment += weight * centre
-            square += weight * centre**2
-            widest = stop - start if start <= 0 < stop else widest
-        shift = moment / max(total, 1e-300)
-        # Tied rows are still spread over the width of their bin.
-        stretch = math.sqrt(max(square / max(total, 1e-300) - shift**2, widest**2 / 12, 0.1))
-        mean, sd = mean + shift * sd, sd * stretch
-        if abs(shift) + abs(stretch - 1) < 0.005:
-            break
-    return mean, sd, mass, plateau
 
 
 @kernel

@@ -37,12 +37,6 @@ class Bins:
     def code(self, column: int, value: float) -> int:
         return int(self.edges[column, 1 : self.n_bins[column]].searchsorted(value, "right"))
 
-    def around(self, column: int, centre: float, half: float) -> tuple[int, int]:
-        """The lowest and highest bin whose typical value is within `half` of the centre."""
-        means = self.means[column, : self.n_bins[column]]
-        low, stop = means.searchsorted((centre - half, centre + half)).tolist()
-        return (low, stop - 1) if stop > low else (self.code(column, centre),) * 2
-
     def level_spikes(self, histograms: np.ndarray) -> np.ndarray:
         """Counts fit for judging density: spikes at their neighbours' level, open bins empty."""
         counts = np.multiply(histograms[..., :-1], self.widths > 0, dtype=np.float32)

@@ -1,6 +1,7 @@
 """A user's parameters, resolved to one value per level and column."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -22,6 +23,11 @@ class Settings:
     max_dimensions: int
     target_quality: float | None
 
+    @cached_property
+    def steers(self) -> bool:
+        """Whether the user fixes any window."""
+        return bool(self.included.any() or not np.isnan(self.eps).all())
+
     def row(self, level: int) -> int:
         return min(level, len(self.eps)) - 1
 
@@ -35,10 +41,12 @@ class Settings:
 
     def least_rows(self, level: int) -> np.ndarray:
         """A user's μ by column, or zero."""
-        return np.nan_to_num(self.min_samples[self.row(level)])
+        return np.fmax(self.min_samples[self.row(level)], 0)
 
     def steered_after(self, level: int) -> bool:
         """Whether any deeper level has choices of its own, so that it must not be skipped."""
+        if level >= len(self.eps):
+            return False
         rest = slice(self.row(level), None)
         changes = any(
             not np.array_equal(table[rest][:-1], table[rest][1:], equal_nan=True)

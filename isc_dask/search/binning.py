@@ -10,7 +10,7 @@ from isc_dask.search.rows import Rows, Tally
 
 N_BINS = 224  # with spikes, gaps and the open ends, a column has at most MAX_BINS
 MAX_BINS = 255
-MAX_FINE_BINS = 32_000  # each may be followed by a gap, and codes have 16 bits
+MAX_FINE_BINS = 16_000  # each may be followed by a gap, and the encoder has 15 bits for a code
 CELLS_PER_EPS = 8
 LARGEST = 1e150  # differences between values, and their squares, must not overflow
 

@@ -45,51 +45,57 @@ def find_bump_clusters(
     table: np.ndarray,
     certain: Sequence[Region],
     start: Sequence[Region] = (),
+    faint: bool = True,
 ) -> list[Region]:
     """Descend from `start`, then from the best bumps that are left, until a pass finds nothing.
 
     `table` is the histograms of all rows, and `certain` its significant bumps: a rare cluster
-    shows there before it does in `rows`.
+    shows there before it does in `rows`. `faint` allows seeds that are not significant alone.
     """
-    bins, settings = scope.bins, scope.settings
-    everywhere = np.ones(bins.n_columns, bool)
+    everywhere = np.ones(scope.bins.n_columns, bool)
     steered = steered_windows(Region(()), scope, table, everywhere, 1.0)
     seeds = [*(Region((window,)) for window in steered), *start]
-    automatic = settings.automatic(1) & ~settings.included[0].any()
-    strong = scope.strict_z**2 / 2
+    least_z = PROPOSAL_Z if faint else scope.strict_z
     found, tried = list[Region](), list[Region]()
     for _ in range(MAX_PASSES):
         claimed = rows.derive(boxes.claim, [region.box for region in found])
         waiting = [seed for seed in certain if not _explained(seed, found)]
         if not seeds:
-            left = bins.level_spikes(claimed.ask(boxes.count_free)[0])
-            for seed in waiting + find_seeds(left, scope.marginals, PROPOSAL_Z):
-                column = seed.windows[0].column
-                rate = 1.0 if seed in waiting else scope.rate
-                if (
-                    automatic[column]
-                    and seed.size >= settings.least_rows(1)[column] * rate
-                    and not any(seed.resembles(other) for other in tried + seeds)
-                ):
-                    seeds.append(seed)
-                if len(seeds) == SEEDS_PER_PASS:
-                    break
+            seeds = _choose(waiting, tried, scope, 1.0)
+        if len(seeds) < SEEDS_PER_PASS and (found or tried or not (steered or start)):
+            left = scope.bins.level_spikes(claimed.ask(boxes.count_free)[0])
+            others = _choose(find_seeds(left, scope.marginals, least_z), tried + seeds, scope, scope.rate)
+            seeds += others[: SEEDS_PER_PASS - len(seeds)]
+        if not seeds:
+            break
         new = [
             region
             for region in descend(claimed, scope, seeds)
             if _acceptable(region, scope, certain) and not any(map(region.resembles, found))
         ]
-        # A seed is worth another try once new clusters have claimed rows in its column.
+        # A strong seed is worth another try once new clusters have claimed rows in its column.
         changed = frozenset[int]().union(*(region.columns for region in new))
-        tried = [seed for seed in tried if not seed.columns & changed or seed.evidence < strong]
+        tried = [seed for seed in tried if not (seed.columns & changed and scope.is_strong(seed))]
         tried += [seed for seed in seeds if not seed.columns & changed]
         found += new
-        more = any(not any(map(seed.resembles, tried)) for seed in waiting)
-        if not seeds or not (new or more):
+        given = seeds[-1].steered or len(seeds[-1].windows) > 1  # no bump of ours was tried yet
+        if not (new or given or _choose(waiting, tried, scope, 1.0)):
             break
         seeds = []
-    found = prune(rows, scope, found)
-    return distinct(_truncate(region, settings) for region in found)
+    return distinct(_truncate(region, scope.settings) for region in prune(rows, scope, found))
+
+
+def _choose(candidates: Sequence[Region], tried: Sequence[Region], scope: Scope, rate: float) -> list[Region]:
+    """The first few seeds that are new, and that the user's choices for level 1 allow."""
+    settings, chosen = scope.settings, list[Region]()
+    allowed, least = settings.automatic(1) & ~settings.included[0].any(), settings.least_rows(1) * rate
+    for seed in candidates:
+        column = seed.windows[0].column
+        if allowed[column] and seed.size >= least[column] and not any(map(seed.resembles, (*tried, *chosen))):
+            chosen.append(seed)
+            if len(chosen) == SEEDS_PER_PASS:
+                break
+    return chosen
 
 
 def _explained(seed: Region, found: Sequence[Region]) -> bool:

@@ -129,7 +129,7 @@ def jitters(rows: Rows, scope: Scope, regions: Sequence[Region]) -> np.ndarray:
     for region in regions:
         half = NUDGE * density.reach(len(region.windows))
         wider = [
-            (w.column, *scope.bins.around(w.column, w.mean, half * w.sd)) for w in region.windows
+            (w.column, *scope.marginals.bins_around(w, half)) for w in region.windows
         ]
         others = scope.marginals.n_rows - region.size
         for box in (region.box, np.array(wider, np.int64)):

@@ -1,23 +1,22 @@
 """Density in one column: bumps on a plateau, valleys, and DBSCAN with a user's ε and μ."""
 
 import math
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from statistics import NormalDist
 
 import numpy as np
 
-from isc_dask.kernels import scan
+from isc_dask.kernels import bell, scan
+from isc_dask.kernels.bell import CORE, CORE_MASS, ENRICHED
 from isc_dask.model.bins import Bins
 from isc_dask.model.region import Window
 
 FALSE_ALARMS = 0.01  # the chance that a test, over all that it tries, fires on noise
 N_WINDOWS = 500  # about this many different windows can be told apart in one column
 VALLEY_DEPTH = 0.7  # two equal bells have a valley this deep when they are 3 deviations apart
-CORE = 2.0  # a bell's core is this many deviations on either side...
-CORE_MASS = math.erf(CORE / 2**0.5)  # ...and holds this share of it
-ENRICHED = 1.5  # large tables make any trifle significant, so a difference must be this large too
 MOST_OTHERS = 0.6  # a window that holds most of the other rows too tells nothing apart
 NARROW = 0.15  # unless it covers no more than this share of the column's span
+REMEMBERED_COLUMNS = 1024  # a column's windows take 50 kB
 LOST = 0.002  # the share of a bell-shaped cluster that its box may leave out
 
 
@@ -38,10 +37,20 @@ def reach(n_columns: int) -> float:
     return -NormalDist().inv_cdf(LOST / 2 / n_columns)
 
 
+@lru_cache(maxsize=2)
+def _flanked(bins: Bins) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+    """The windows of the columns that have been scanned, for the latest bins."""
+    return {}
+
+
 def find_bumps(counts: np.ndarray, bins: Bins, least_z: float, wanted: int = 1) -> np.ndarray:
     """(regions, columns, wanted, [z, start, stop, rows, rows of the plateau]); z is 0 for none."""
-    found = np.zeros((*counts.shape[:2], wanted, 5))
-    scan.find_bumps(counts, bins.edges, bins.n_bins, least_z, found)
+    found, known = np.zeros((*counts.shape[:2], wanted, 5)), _flanked(bins)
+    for column in range(bins.n_columns):
+        windows = known.get(column) or scan.flank_windows(bins.edges[column], bins.n_bins[column])
+        if column < REMEMBERED_COLUMNS:
+            known[column] = windows
+        scan.find_bumps(counts, column, *windows, least_z, found)
     return found
 
 
@@ -78,42 +87,44 @@ class Marginals:
             window.share < MOST_OTHERS or 2 * CORE * window.sd < NARROW * self.spans[window.column]
         )
 
-    def between(self, column: int, low: float, high: float) -> float:
-        ends = np.interp((low, high), self.bins.edges[column], self.running[column])
-        return float(ends[1] - ends[0])
+    def _column(self, column: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        bins = self.bins
+        return bins.edges[column], bins.means[column, : bins.n_bins[column]], self.running[column]
 
-    def enrichment(self, counts: np.ndarray, column: int, start: int, stop: int) -> float:
-        """The z for a region's rows crowding these bins ENRICHED times as much as the others do.
+    def bins_around(self, window: Window, n_deviations: float) -> tuple[int, int]:
+        edges, means, _ = self._column(window.column)
+        return bell.bins_around(edges, means, window.mean, n_deviations * window.sd)
+
+    def enrichment(self, counts: np.ndarray, column: int, start: int, stop: int, factor: float = ENRICHED) -> float:
+        """The z for a region's rows crowding these bins `factor` times as much as the others do.
 
         A bump that the other rows share is the column's own shape or an independent view.
         """
-        inside, present, running = counts[start:stop].sum(), counts.sum(), self.running[column]
-        others = max(running[stop] - running[start] - inside, 0.0)
-        return scan.excess_z(
-            float(inside), float(present), float(ENRICHED * others), running[-1] - present
+        (inside, present), table = bell.rows_in(counts, start, stop), self.running.item
+        others = max(table(column, stop) - table(column, start) - inside, 0.0)
+        return scan.excess_z(inside, present, factor * others, table(column, -1) - present)
+
+    def fit_window(self, counts: np.ndarray, column: int, start: int, stop: int, level: int) -> Window:
+        """The window around the bell that a run of bins points to, in a box of `level` columns."""
+        return Window(column, *bell.place_window(counts, *self._column(column), start, stop, reach(level)))
+
+    def retune(self, old: Window, counts: np.ndarray, level: int) -> tuple[Window, float, float]:
+        """The window refitted, the rows in its bell, and the z with which it stands out."""
+        column = old.column
+        *window, rows, mass, plateau = bell.retune_window(
+            counts, *self._column(column), old.mean, old.sd, reach(level), level == 1
         )
-
-    def window(self, column: int, mean: float, sd: float, mass: float, level: int) -> Window:
-        """The window around a bell of this many rows, in a box of this many columns."""
-        others = self.between(column, mean - CORE * sd, mean + CORE * sd) - CORE_MASS * mass
-        share = (max(others, 0.0) + 1) / (max(self.running[column, -1] - mass, 0.0) + 2)
-        low, high = self.bins.around(column, mean, reach(level) * sd)
-        return Window(column, low, high, mean, sd, min(float(share), 1.0))
-
-    def fit_window(
-        self, counts: np.ndarray, column: int, start: int, stop: int, level: int
-    ) -> Window:
-        """The window around the bell that a run of bins points to."""
-        low, high = self.bins.edges[column, start], self.bins.edges[column, stop]
-        centre, half = float(low + high) / 2, float(high - low) / 2
-        mean, sd, mass, _ = scan.fit_bell(counts, self.bins.edges[column], centre, half / CORE)
-        if abs(mean - centre) > half or sd > 1.5 * half:  # the fit slid off onto a hill beneath
-            mean, sd, mass = centre, half / CORE, 0.0
-        return self.window(column, mean, sd, mass, level)
+        new, flanks = Window(column, *window), 2 * (bell.SURROUNDINGS - bell.FOOT)
+        z = scan.excess_z(CORE_MASS * mass + 2 * CORE * plateau, 2 * CORE, plateau * flanks, flanks)
+        if level > 1:
+            low, high = self.bins_around(new, CORE)
+            z = min(z, self.enrichment(counts, column, low, high + 1))
+        return new, rows, z
 
     def fixed_window(self, column: int, low: int, high: int) -> Window:
         start, stop = self.bins.edges[column, low], self.bins.edges[column, high + 1]
-        share = (self.between(column, start, stop) + 1) / (self.running[column, -1] + 1)
+        running = self.running[column]
+        share = (running[high + 1] - running[low] + 1) / (running[-1] + 1)
         return Window(column, low, high, (start + stop) / 2, (stop - start) / 12**0.5, share, True)
 
 
@@ -195,11 +206,11 @@ def find_band(counts: np.ndarray, least_z: float) -> tuple[int, float, float, fl
     """
     edges = np.arange(counts.shape[1] + 1.0)
     found = np.zeros((len(counts), 1, 1, 5))
-    n_bins = np.array([counts.shape[1]])
-    scan.find_bumps(counts[:, None].copy(), edges[None], n_bins, least_z, found)
+    windows = scan.flank_windows(edges, counts.shape[1])
+    scan.find_bumps(counts[:, None].copy(), 0, *windows, least_z, found)
     for which in np.argsort(-found[:, 0, 0, 0], kind="stable")[: np.count_nonzero(found[..., 0])]:
         _, start, stop, *_ = found[which, 0, 0]
-        mean, sd, mass, plateau = scan.fit_bell(
+        mean, sd, mass, plateau = bell.fit_bell(
             counts[which], edges, (start + stop) / 2, (stop - start) / (2 * CORE)
         )
         peak = mass / (sd * math.sqrt(2 * math.pi))

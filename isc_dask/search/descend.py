@@ -7,18 +7,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from isc_dask.kernels import scan
+from isc_dask.kernels.bell import ENRICHED, PURE, rows_in
 from isc_dask.model.region import Region, Window
 from isc_dask.search import density
 from isc_dask.search.boxes import count_boxes
-from isc_dask.search.density import CORE, CORE_MASS, ENRICHED, MOST_OTHERS, Marginals
+from isc_dask.search.density import Marginals
 from isc_dask.search.rows import Rows
 from isc_dask.search.scope import Scope
 
 PROPOSAL_Z = 3.0  # proposals are liberal: only the strict z decides what is kept
 WHOLE = 0.75  # a window with this share of a region describes it; a smaller one divides it
-PURE = 0.9  # a bell with this share of the rows describes them, whatever its tails
-SKIRT = 0.2  # share of the rows outside a bell that a background may put beneath its core
-HOLLOW = 0.2  # a bell's middle holds twice as much as either side, not a fifth
 MOST_JITTER = 0.15  # a window has settled when refitting moves it by less, in deviations
 MOST_TURNOVER = 0.04  # or when its region's size changes by less than this share
 PATIENCE = 6  # rounds without a new column after which an unsettled region is a slope
@@ -29,6 +27,7 @@ BATCH_CELLS = 2**22  # of histograms asked for at once
 @dataclass(frozen=True)
 class _Descent:
     region: Region
+    strong: bool  # whether its seed would be significant alone
     dropped: tuple[int, ...] = ()
     idle_rounds: int = 0
 
@@ -41,13 +40,13 @@ class _Descent:
         return unused
 
     def extended(self, windows: tuple[Window, ...]) -> "_Descent":
-        return _Descent(Region(self.region.windows + windows), self.dropped)
+        return _Descent(Region(self.region.windows + windows), self.strong, self.dropped)
 
 
 def descend(rows: Rows, scope: Scope, seeds: Iterable[Region]) -> list[Region]:
     """Follow all seeds at once, one count per round; return the distinct settled regions."""
     batch = max(BATCH_CELLS // scope.bins.means.size, 1)
-    active, settled = [_Descent(seed) for seed in seeds], list[Region]()
+    active, settled = [_Descent(seed, scope.is_strong(seed)) for seed in seeds], list[Region]()
     while active:
         if len(active) > MAX_REGIONS:
             raise ValueError(
@@ -92,8 +91,8 @@ def _advance(
     for at, before in enumerate(descents):
         least_z = scope.strict_z if before.idle_rounds else PROPOSAL_Z
         region, jitter = _refit(before.region, scope.marginals, histograms[at], counts[at], least_z)
-        if len(before.region.windows) == 1 and not before.idle_rounds:
-            # A seed on a slope fits badly alone; a second column will show it clearly.
+        if len(before.region.windows) <= 1 + before.strong and not before.idle_rounds:
+            # A rare cluster, or one on a slope, fits badly at first. One more column will tell.
             region = replace(region, windows=before.region.windows)
         if not region.windows or region.size < scope.least_rows:
             continue
@@ -102,8 +101,10 @@ def _advance(
         if steady and (region.quality > PURE or before.idle_rounds >= PATIENCE // 2):
             jitter = 0.0
         lost = before.region.columns - region.columns
-        descent = _Descent(region, (*before.dropped, *sorted(lost)), before.idle_rounds + 1)
+        descent = _Descent(region, before.strong, (*before.dropped, *sorted(lost)), before.idle_rounds + 1)
         unused = descent.unused(scope.bins.n_columns)
+        if lost and len(region.windows) == 1 and not before.strong:
+            continue  # a faint seed whose second column came to nothing
         if lost:
             wait(descent)
         elif steered := steered_windows(region, scope, histograms[at], unused, scope.rate):
@@ -123,7 +124,7 @@ def _advance(
                 going.append(descent.extended((window,)))
             elif still:
                 settled.append(descent.region)
-            else:
+            elif descent.strong or len(descent.region.windows) > 1:
                 wait(descent)
     return going, settled
 
@@ -137,6 +138,7 @@ def _refit(
     """
     first = region.windows[0]
     size = float(histograms[first.column, first.low : first.high + 1].sum())
+    n_free = sum(not window.fixed for window in region.windows)
     windows, mass, evidence, jitter = [], size, 0.0, 0.0
     for old in region.windows:
         if old.fixed:
@@ -144,44 +146,14 @@ def _refit(
             evidence += size
             continue
         own = counts[old.column]
-        new, bell, z = _retune(old, own, marginals, sum(not w.fixed for w in region.windows))
+        new, in_bell, z = marginals.retune(old, own, n_free)
         if z >= least_z and marginals.is_narrow(new):
             windows.append(new)
             evidence += z * z / 2
-            mass = min(mass, size * bell / max(float(own[old.low : old.high + 1].sum()), 1.0))
+            mass = min(mass, size * in_bell / max(rows_in(own, old.low, old.high + 1)[0], 1.0))
             moved = abs(new.mean - old.mean) / old.sd, abs(math.log(new.sd / old.sd))
             jitter = max(jitter, *moved)
     return Region(tuple(windows), size, mass, evidence), jitter
-
-
-def _retune(
-    old: Window, counts: np.ndarray, marginals: Marginals, level: int
-) -> tuple[Window, float, float]:
-    """The window refitted to this histogram, the rows in its bell, and the z with which it stands out."""
-    column, edges = old.column, marginals.bins.edges[old.column]
-    mean, sd, bell, plateau = scan.fit_bell(counts, edges, old.mean, old.sd)
-    # Half of a bell lies within 0.67 deviations. If that is hollow there are two: take the larger.
-    below, middle, above = density.rows_between(
-        counts, edges, mean + sd * np.array([-2, -0.67, 0.67, 2])
-    )
-    if middle < HOLLOW * min(below, above):
-        side = mean + (sd if above > below else -sd)
-        mean, sd, bell, plateau = scan.fit_bell(counts, edges, side, sd / 3)
-    core, flanks = 2 * CORE * sd, 2 * (scan.SURROUNDINGS - scan.FOOT) * sd
-    z = scan.excess_z(CORE_MASS * bell + plateau * core, core, plateau * flanks, flanks)
-    new, present = marginals.window(column, mean, sd, bell, level), float(counts.sum())
-    if level == 1 or z < PROPOSAL_Z:
-        return new, bell, z
-    # What the bell leaves over should be spread like a background. If it is the bell's own skirt,
-    # the cluster is lumpy or skewed, and ε must grow to take in all of it.
-    if bell < PURE * present and plateau * core > max(SKIRT, ENRICHED * new.share) * (
-        present - bell
-    ):
-        low, high = np.interp([0.05 * present, 0.95 * present], np.r_[0, counts.cumsum()], edges)
-        mean, sd, bell = float(low + high) / 2, float(high - low) / 3.3, present
-        new = marginals.window(column, mean, sd, bell, level)
-    low, high = marginals.bins.around(column, mean, CORE * sd)
-    return new, bell, min(z, marginals.enrichment(counts, column, low, high + 1))
 
 
 def steered_windows(
@@ -192,6 +164,8 @@ def steered_windows(
     These are DBSCAN's clusters in the column that most rows prefer, or at level 1 in all columns.
     """
     settings, level = scope.settings, len(region.windows) + 1
+    if not settings.steers:
+        return []
     row = settings.row(level)
     forced = settings.included[row] & unused
     candidates = (
@@ -231,7 +205,7 @@ def _describing_windows(
         return ()
     found = np.zeros((len(counts), 3))
     scan.find_concentrations(counts, marginals.running, WHOLE, found)
-    usable = unused & scope.settings.automatic(level) & (found[:, 0] < MOST_OTHERS)
+    usable = unused & scope.settings.automatic(level) & (ENRICHED * found[:, 0] < WHOLE)
     windows = []
     for column in np.flatnonzero(usable).tolist():
         start, stop = int(found[column, 1]), int(found[column, 2])
@@ -252,12 +226,13 @@ def _dividing_window(
     if target is not None and level > 2 and region.quality >= target:
         return None
     # Only the first step is a gamble: a weak bump in a settled region would just fray it.
-    least_z = PROPOSAL_Z if level == 2 else scope.strict_z
+    least_z = scope.strict_z - (level == 2)
     usable = unused & settings.automatic(level) & (bumps[:, 0] >= least_z)
     usable &= bumps[:, 3] >= np.maximum(settings.least_rows(level) * scope.rate, scope.least_rows)
     for column in sorted(np.flatnonzero(usable).tolist(), key=lambda column: -bumps[column, 0]):
         start, stop = int(bumps[column, 1]), int(bumps[column, 2])
-        if marginals.enrichment(counts[column], column, start, stop) >= least_z:
+        factor = 1.0 if level == 2 else ENRICHED
+        if marginals.enrichment(counts[column], column, start, stop, factor) >= least_z:
             window = marginals.fit_window(counts[column], column, start, stop, level)
             if marginals.is_narrow(window):
                 return window

@@ -7,8 +7,8 @@ import numpy as np
 from isc_dask.model.assigner import Split
 from isc_dask.model.bins import Bins
 from isc_dask.search import density, lines, pieces
-from isc_dask.search.linkage import Border, join_pieces
 from isc_dask.search.lines import Lines
+from isc_dask.search.linkage import Border, join_pieces
 from isc_dask.search.links import BROKEN, Links
 from isc_dask.search.pieces import Frame, Pieces
 from isc_dask.search.rows import Rows

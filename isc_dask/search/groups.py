@@ -63,7 +63,7 @@ def candidate_views(
         return []
     bins, views = (
         scope.bins,
-        find_views(rows, histograms, np.flatnonzero(jointly), scope.bins, thorough),
+        find_views(rows, histograms, np.flatnonzero(jointly), scope, thorough),
     )
     counts = bins.level_spikes(histograms)
     lone = alone & ((counts > 0).sum(axis=1) >= FEWEST_VALUES)

@@ -7,6 +7,7 @@ from scipy.sparse.csgraph import connected_components
 
 from isc_dask.model.assigner import Assigner
 from isc_dask.model.bins import Bins
+from isc_dask.model.settings import Settings
 from isc_dask.search.explain import Explanation
 
 
@@ -34,6 +35,18 @@ def node_assigner(explanation: Explanation, bins: Bins) -> Assigner:
     order = np.lexsort((-weights, -n_columns, -within.sum(axis=1), views, -strengths))
     tables, splits = explanation.tables, explanation.splits
     return Assigner(bins, tables, splits, np.arange(len(nodes)), within, order.argsort())
+
+
+def candidates(explanation: Explanation, bins: Bins, settings: Settings) -> tuple[Assigner, np.ndarray]:
+    """The assigner of all nodes, and the nodes that are reported if they are large enough."""
+    target = settings.target_quality or 0
+    chosen = np.flatnonzero([n.reported and n.strength >= target for n in explanation.nodes])
+    return node_assigner(explanation, bins), chosen
+
+
+def reporting_order(assigner: Assigner, counts: np.ndarray) -> np.ndarray:
+    """Clusters that label rows first, largest first. `counts` is (labelled rows, members)."""
+    return np.lexsort((assigner.precedence, -counts[1], counts[0] == 0))
 
 
 def select(assigner: Assigner, chosen: np.ndarray) -> Assigner:

@@ -31,14 +31,15 @@ def fit_locally(
     shard: tuple[Sample, np.ndarray], bins: Bins, settings: Settings, rate: float, groups: bool
 ) -> LocalFit:
     """The same search as on summed counts. Groups are sought only to be shown, if at all:
-    their pieces differ from site to site, so they are always found again on summed counts.
+    their pieces differ from site to site, so they are always found again on summed counts. Faint
+    seeds are left to those too, where they are clearer.
     """
     sample, table = shard
     if len(sample.codes) < 2 * settings.min_cluster_size * rate + 1:
         return LocalFit([], [], np.zeros((0, len(sample.codes)), bool))
     rows = LocalRows([sample])
-    scope = Scope(settings, Marginals(bins, count_all(sample)), rate)
-    regions = find_bump_clusters(rows, scope, table, significant_seeds(Marginals(bins, table)))
+    scope = Scope(settings, Marginals(bins, count_all(sample)), rate, rate)
+    regions = find_bump_clusters(rows, scope, table, significant_seeds(Marginals(bins, table)), faint=False)
     if not groups:
         boxes = [region.box for region in regions]
         members = np.array([inside(sample, box) for box in boxes], bool)

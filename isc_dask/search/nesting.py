@@ -6,10 +6,11 @@ from itertools import compress
 
 import numpy as np
 
+from isc_dask.kernels.bell import CORE, CORE_MASS
 from isc_dask.kernels.scan import excess_z
 from isc_dask.model.region import Region, Window
 from isc_dask.search.boxes import claim, count_free, count_shared
-from isc_dask.search.density import CORE, CORE_MASS, ENRICHED, reach, strict_z
+from isc_dask.search.density import reach, strict_z
 from isc_dask.search.rows import Rows
 from isc_dask.search.scope import Scope
 
@@ -83,10 +84,10 @@ def prune(rows: Rows, scope: Scope, regions: Sequence[Region]) -> list[Region]:
         in_parent = shared[parent, parent] + size - shared[parent, child]
         in_cores, expected = size * CORE_MASS ** len(added), float(in_parent)
         for window in added:
-            low, high = scope.bins.around(window.column, window.mean, CORE * window.sd)
+            low, high = scope.marginals.bins_around(window, CORE)
             others = background[window.column, low : high + 1].sum() - CORE_MASS * size
             expected *= max(others, 0) / max(totals[window.column] - in_parent, 1)
-        alive[child] &= regions[child].steered or in_cores > ENRICHED * expected
+        alive[child] &= regions[child].steered or in_cores > BEYOND_CHANCE * expected
 
     for at in sorted(np.flatnonzero(alive), key=lambda at: -len(regions[at].windows)):
         region, inside = regions[at], contains[at] & alive

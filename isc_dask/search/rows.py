@@ -44,6 +44,25 @@ class JoinedRows:
         return JoinedRows([part.derive(change, *arguments) for part in self.parts])
 
 
+@dataclass(frozen=True)
+class DiscountedRows:
+    """Rows that come in copies, each counted as a share of one: copies are no more evidence."""
+
+    rows: Rows
+    copies: int
+
+    def ask(self, question: Callable[..., Any], *arguments: Any) -> Any:
+        return self._discount(self.rows.ask(question, *arguments))
+
+    def derive(self, change: Callable[..., Any], *arguments: Any) -> "DiscountedRows":
+        return DiscountedRows(self.rows.derive(change, *arguments), self.copies)
+
+    def _discount(self, answer: Any) -> Any:
+        if isinstance(answer, Tally):
+            return Tally(answer.keys, answer.counts / self.copies)
+        return tuple(map(self._discount, answer)) if isinstance(answer, tuple) else answer / self.copies
+
+
 def add_up(*answers: Any) -> Any:
     """Sum answers; tuples are summed item by item."""
     if isinstance(answers[0], tuple):

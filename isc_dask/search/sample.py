@@ -66,18 +66,23 @@ class Encoder:
         n_columns = bins.n_columns
         closed = np.arange(1, bins.missing + 1) < bins.n_bins[:, None]
         self.limits = np.where(closed, bins.edges[:, 1:], np.inf)
-        # The guide spans the bulk of the bins; the few outside it are reached by stepping.
-        trim = bins.n_bins // 32
-        self.origins = bins.edges[np.arange(n_columns), trim]
-        span = bins.edges[np.arange(n_columns), bins.n_bins - trim] - self.origins
-        n_cells = int(np.clip(GUIDE_CELLS // n_columns, 64, 8 * bins.missing))
-        self.scales = n_cells / np.maximum(span, 1e-280)
+        # The guide spans the bulk of the bins and a margin; any beyond are reached by stepping.
+        every, trim = np.arange(n_columns), bins.n_bins // 64
+        low, high = bins.edges[every, trim], bins.edges[every, bins.n_bins - trim]
+        origins = np.maximum(low - (high - low) / 4, bins.edges[:, 0])
+        span = np.minimum(high + (high - low) / 4, bins.edges[:, -1]) - origins
+        n_cells = int(np.clip(GUIDE_CELLS // n_columns, 64, min(32 * bins.missing, 2**16)))
+        scales = n_cells / np.maximum(span, 1e-280)
         with np.errstate(over="ignore"):
-            cells = (self.limits - self.origins[:, None]) * self.scales[:, None]
-        cells = cells.clip(0, n_cells - 1).astype(np.intp) + 1
-        cells += np.arange(n_columns)[:, None] * (n_cells + 1)
-        passed = np.bincount(cells.ravel(), minlength=n_columns * (n_cells + 1))
-        self.guide = passed.reshape(n_columns, -1)[:, :-1].cumsum(axis=1, dtype=np.uint16)
+            cells = (self.limits - origins[:, None]) * scales[:, None]
+        cells = cells.clip(0, n_cells - 1).astype(np.intp)
+        # Code k runs from just past the cell of limit k - 1 through the cell of limit k.
+        lengths = np.diff(cells, axis=1, prepend=-1)
+        doubled = np.tile(2 * np.arange(bins.missing, dtype=np.uint16), n_columns)
+        self.guide = doubled.repeat(lengths.ravel()).reshape(n_columns, n_cells)
+        self.guide[every[:, None], cells] |= 1
+        self.guide[:, 0] |= 1  # where NaN lands
+        self.origins, self.scales = (np.tile(a, max(512 // n_columns, 1)) for a in (origins, scales))
 
     def __call__(self, tile: np.ndarray) -> np.ndarray:
         codes = np.empty(tile.shape, np.uint16)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from isc_dask.model.bins import Bins
+from isc_dask.model.region import Region
 from isc_dask.model.settings import FEWEST_ROWS, Settings
 from isc_dask.search import density
 from isc_dask.search.density import Marginals
@@ -14,11 +15,15 @@ FEWEST_BINS = 4  # in an ε that we choose: under that, the bins would show thro
 
 @dataclass(frozen=True)
 class Scope:
-    """The user's settings, the sample's histograms, and the share of the table that it holds."""
+    """The user's settings, the sample's histograms, and the share of the table that it holds.
+
+    Groups are sought in the part of the sample that `base_rate` draws.
+    """
 
     settings: Settings
     marginals: Marginals
     rate: float
+    base_rate: float
 
     @property
     def bins(self) -> Bins:
@@ -37,6 +42,9 @@ class Scope:
     def strict_z(self) -> float:
         """The z that the best of all windows in all columns must pass."""
         return density.strict_z(density.N_WINDOWS * self.bins.n_columns)
+
+    def is_strong(self, region: Region) -> bool:
+        return region.steered or region.evidence >= self.strict_z**2 / 2
 
     def thresholds(
         self, histogram: np.ndarray, level: int, column: int, rate: float

@@ -16,14 +16,13 @@ from isc_dask.model.table import Table
 from isc_dask.search import describe, hierarchy, identity, levels, local, sample
 from isc_dask.search.assign import Labeller
 from isc_dask.search.bumps import find_bump_clusters
-from isc_dask.search.density import Marginals
 from isc_dask.search.explain import Explanation, explain
 from isc_dask.search.rows import Rows, add_up
 from isc_dask.search.scope import Scope
 from isc_dask.search.summary import Past, summarise
 from isc_dask.sites import report
 from isc_dask.sites.backend import Backend, Shards
-from isc_dask.sites.survey import Survey, survey
+from isc_dask.sites.survey import Survey, scoped, survey
 
 STAGES = ("counting columns", "local search", "refining", "labelling rows")
 KEPT_LABELS = 2**24  # the labels of a larger Dask table are computed when they are asked for
@@ -31,8 +30,12 @@ KEPT_LABELS = 2**24  # the labels of a larger Dask table are computed when they 
 
 @dataclass(frozen=True)
 class Searched:
-    """The outcome of the search on the sample, before any row is labelled."""
+    """The outcome of the search on the sample, before any row is labelled.
 
+    `rows` is `sampled` with copies discounted.
+    """
+
+    sampled: Rows
     rows: Rows
     scope: Scope
     explanation: Explanation
@@ -54,11 +57,11 @@ def search(
         )
         start = fits.merge(local.proposals, local.merge_regions)
     progress(STAGES[2])
-    rows = found.rows()
-    scope = Scope(settings, Marginals(found.bins, rows.ask(sample.count_all)), found.rate)
+    sampled = found.rows()
+    rows, scope = scoped(found, sampled, settings)
     regions = find_bump_clusters(rows, scope, found.table, found.seeds, start)
     thinned = rows.derive(sample.thin, found.base_rate) if found.base_rate < found.rate else rows
-    return Searched(rows, scope, explain(rows, thinned, scope, regions), fits)
+    return Searched(sampled, rows, scope, explain(rows, thinned, scope, regions), fits)
 
 
 def _label_reader(assigner: Assigner, keep: bool) -> Callable[..., Any]:
@@ -78,11 +81,8 @@ def _label_rows(
 
     Returns the assigner, each cluster's node, each site's counts, their total, and the labels.
     """
-    settings, nodes = searched.scope.settings, searched.explanation.nodes
-    everything = hierarchy.node_assigner(searched.explanation, found.bins)
-    chosen = np.flatnonzero(
-        [n.reported and n.strength >= (settings.target_quality or 0) for n in nodes]
-    )
+    settings = searched.scope.settings
+    everything, chosen = hierarchy.candidates(searched.explanation, found.bins, settings)
     n_lazy_rows = sum(site.n_rows for site in backend.sites if site.lazy)
     keep = backend.in_process and n_lazy_rows <= KEPT_LABELS
     while True:
@@ -98,7 +98,7 @@ def _label_rows(
             break
         chosen = chosen[large]
 
-    order = np.lexsort((assigner.precedence, -counts[1], counts[0] == 0))
+    order = hierarchy.reporting_order(assigner, counts)
     labels = None
     if keep:
         renamed = np.append(order.argsort(), -1).astype(np.int32)
@@ -111,7 +111,7 @@ def describe_nodes(
     searched: Searched, assigner: Assigner, nodes: Sequence[int]
 ) -> tuple[Rows, list[describe.Description]]:
     explanation = searched.explanation
-    labelled = searched.rows.derive(describe.label, assigner)
+    labelled = searched.sampled.derive(describe.label, assigner)
     subspaces = [explanation.nodes[node].columns for node in nodes]
     regions = explanation.regions
     windows = [regions[node].windows if node < len(regions) else () for node in nodes]
@@ -128,7 +128,7 @@ def fit_table(
 ) -> tuple[Fitted, np.ndarray | None]:
     """The model, and the labels of the table's rows if they were cheap to keep."""
     names = table.columns
-    past = previous and Past(previous.summary, previous.assigner.bins, previous.histograms)
+    past = Past(previous.summary, previous.assigner.bins, previous.histograms) if previous else None
     progress(STAGES[0])
     found = survey(backend, len(names), settings, past)
     searched = search(backend, found, settings, merge, progress)

@@ -14,8 +14,9 @@ from isc_dask.model.settings import Settings
 from isc_dask.search import binning, sample
 from isc_dask.search.bumps import significant_seeds
 from isc_dask.search.density import Marginals
-from isc_dask.search.rows import JoinedRows, LocalRows, Rows, Tally, add_up
+from isc_dask.search.rows import DiscountedRows, JoinedRows, LocalRows, Rows, Tally, add_up
 from isc_dask.search.sample import Encoder, Sample
+from isc_dask.search.scope import Scope
 from isc_dask.search.summary import Past
 from isc_dask.sites.backend import Backend, Shards
 
@@ -31,7 +32,8 @@ class Survey:
     """`shards` holds each site's (sample, histograms); `table` is the histograms of all rows.
 
     `rate` is the share of rows in the sample, and `base_rate` the share that is enough for all
-    but rare clusters. `replayed` stands in for the past's part of the sample.
+    but rare clusters. Most rows are there in `copies`. `replayed` stands in for the past's part
+    of the sample.
     """
 
     bins: Bins
@@ -40,6 +42,7 @@ class Survey:
     shards: Shards
     rate: float
     base_rate: float
+    copies: int
     replayed: np.ndarray | None
 
     def rows(self) -> Rows:
@@ -49,6 +52,13 @@ class Survey:
         past = sample.draw_codes(self.replayed, Encoder(self.bins), 1.0)[0]
         hashes = (past.hashes * self.rate).astype(np.uint32)
         return JoinedRows([rows, LocalRows([Sample(past.codes, hashes, past.missing)])])
+
+
+def scoped(found: Survey, rows: Rows, settings: Settings) -> tuple[Rows, Scope]:
+    """The sample as the search should count it, and the scope that goes with that."""
+    counted = DiscountedRows(rows, found.copies) if found.copies > 1 else rows
+    marginals = Marginals(found.bins, counted.ask(sample.count_all))
+    return counted, Scope(settings, marginals, found.rate / found.copies, found.base_rate)
 
 
 def _bound(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
@@ -84,22 +94,34 @@ def draw_site_values(backend: Backend) -> Shards:
     return backend.sweep("rank", partial(_bound, sample.draw_values, rate=rate), _join_values)
 
 
-def _draw_values(backend: Backend, n_rows: int, n_columns: int) -> tuple[Shards, float, float]:
-    """Raw values of a small sample, its rate, and how many copies of itself a typical row has.
+def _draw_values(backend: Backend, n_rows: int, n_columns: int) -> tuple[Shards, float, np.ndarray]:
+    """Raw values of a small sample, its rate, and how often each distinct row is in it.
 
     Copies are all in a sample or all out, so a table of few distinct rows needs a higher rate.
     """
     wanted = int(np.clip(MOST_CELLS // 16 // n_columns, EDGE_ROWS // 4, EDGE_ROWS))
     rate = min(wanted / n_rows, 1.0)
-    new_share = sum(site.n_rows for site in backend.sites) / n_rows
+    expected = rate * sum(site.n_rows for site in backend.sites)
     while True:
         shards = backend.sweep("rank", partial(_bound, sample.draw_values, rate=rate), _join_values)
-        if wanted >= n_rows:
-            return shards, rate, 1.0
-        shortfall = (wanted * new_share + 16) / (len(shards.ask(_count_hashes).keys) + 16)
-        if shortfall < 2 or rate == 1 or rate * n_rows * n_columns > MOST_CELLS / 4:
-            return shards, rate, max(shortfall * rate * n_rows / wanted, 1.0)
+        repeats = shards.ask(_count_hashes).counts
+        shortfall = (expected + 16) / (len(repeats) + 16)
+        if shortfall < 3 or rate == 1 or rate * n_rows * n_columns > MOST_CELLS / 4:
+            return shards, rate, repeats
         rate = min(rate * shortfall, 1.0)
+
+
+def _count_copies(repeats: np.ndarray, columns: list[binning.Values], n_rows: int) -> tuple[int, bool]:
+    """How many copies of itself the median row has, and whether chance could not have made them."""
+    if not len(repeats):
+        return 1, False
+    ordered = np.sort(repeats)
+    copies = int(ordered[ordered.cumsum().searchsorted(ordered.sum() / 2)])
+    if copies == 1:
+        return 1, False
+    # Dependent columns meet more often than independent ones, so only the three finest count.
+    meetings = sorted(((n / n.sum()) ** 2).sum() for _, n in columns if len(n))
+    return copies, bool(n_rows * np.prod(meetings[:3]) < copies / 10)
 
 
 def _fine_values(
@@ -127,7 +149,7 @@ def _fine_values(
 
 def survey(backend: Backend, n_columns: int, settings: Settings, past: Past | None) -> Survey:
     n_rows = sum(site.n_rows for site in backend.sites) + (past.n_rows if past else 0)
-    drawn, rate, copies = _draw_values(backend, n_rows, n_columns)
+    drawn, rate, repeats = _draw_values(backend, n_rows, n_columns)
     values: Rows = drawn.pooled(_join_values) if backend.in_process else drawn
     if past is not None:
         values = JoinedRows([values, LocalRows([(past.replay(rate), None)])])
@@ -137,15 +159,18 @@ def survey(backend: Backend, n_columns: int, settings: Settings, past: Past | No
     def capped(rate: float) -> float:
         return min(rate, MOST_CELLS / n_columns / n_rows, 1.0)
 
-    # Copies make a sample noisier than its size suggests; the square keeps that in check.
-    base_rate = capped(SEARCH_ROWS * (copies**2 if copies > 1.2 else 1.0) / n_rows)
+    # Rows that are equal by chance are true counts, but they make a sample noisier than its size
+    # suggests; the square keeps that in check.
+    copies, replicated = _count_copies(repeats, columns, n_rows)
+    base_rate = capped(SEARCH_ROWS * (copies if replicated else copies**2) / n_rows)
+    copies = copies if replicated else 1
     least_mu = np.fmin.reduce(np.where(np.isnan(settings.eps), np.inf, settings.min_samples), None)
     rate = capped(float(np.fmax(base_rate, NEIGHBOURHOOD_ROWS / least_mu)))
     shards = backend.sweep("rank", partial(_code_reader, bins, rate), _join_codes)
     table = shards.ask(itemgetter(1)) + (past.rebin(bins) if past else 0)
-    seeds = significant_seeds(Marginals(bins, table))
+    seeds = significant_seeds(Marginals(bins, table / copies))
     needed = capped(BUMP_ROWS / min((seed.mass for seed in seeds), default=np.inf))
     if needed > 2 * rate:
         rate = needed
         shards = backend.sweep("rank", partial(_code_reader, bins, rate), _join_codes)
-    return Survey(bins, table, seeds, shards, rate, base_rate, past.replay(rate) if past else None)
+    return Survey(bins, table, seeds, shards, rate, base_rate, copies, past.replay(rate) if past else None)

@@ -1,18 +1,30 @@
 """Run a fit in this process, on Dask's threads."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import dask
 import numpy as np
 from dask.delayed import Delayed
+from threadpoolctl import ThreadpoolController
 
 from isc_dask.model.sites import Traffic
 from isc_dask.search.rows import LocalRows
 from isc_dask.sites.backend import tree
 from isc_dask.sites.layout import SiteRows, blaming, rows_per_task
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """Our matrices are small, and idle BLAS threads spin on the cores that Dask's threads need."""
+    return _thread_pools().limit(limits=1, user_api="blas")
 
 
 def compute(tasks: Sequence[Any]) -> tuple[Any, ...]:
