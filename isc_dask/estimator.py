@@ -204,7 +204,11 @@ class ISC(ClusterMixin, BaseEstimator):
     ) -> Self:
         settings = parameters.resolve(self.get_params(), table.columns)
         table = with_known_chunks(table)
-        with naming_infinities(table.columns), one_blas_thread(), announcing_compilation(_log.warning):
+        with (
+            naming_infinities(table.columns),
+            one_blas_thread(),
+            announcing_compilation(_log.warning),
+        ):
             alignment = align.estimate(table, previous) if self.align_sites else None
             table = align.aligned(table, alignment)
             with connect(table) as backend:

@@ -111,7 +111,9 @@ def _others_share(
     edges: np.ndarray, table: np.ndarray, mean: float, sd: float, mass: float
 ) -> float:
     """The share of the rows outside a bell that lie in its core."""
-    core = _interpolate(mean + CORE * sd, edges, table) - _interpolate(mean - CORE * sd, edges, table)
+    core = _interpolate(mean + CORE * sd, edges, table) - _interpolate(
+        mean - CORE * sd, edges, table
+    )
     return min((max(core - CORE_MASS * mass, 0.0) + 1) / (max(table[-1] - mass, 0.0) + 2), 1.0)
 
 
@@ -160,7 +162,9 @@ def retune_window(
     left = lower - _interpolate(mean - CORE * sd, edges, running)
     right = _interpolate(mean + CORE * sd, edges, running) - upper
     if upper - lower < HOLLOW * min(left, right):
-        mean, sd, mass, plateau = fit_bell(counts, edges, mean + (sd if right > left else -sd), sd / 3)
+        mean, sd, mass, plateau = fit_bell(
+            counts, edges, mean + (sd if right > left else -sd), sd / 3
+        )
     rows, level, present = mass, plateau * sd, running[-1]
     share = _others_share(edges, table, mean, sd, mass)
     # What the bell leaves over should be spread like a background. If it is the bell's own skirt,

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from threading import Lock
 
 from numba.core.event import Event, Listener, install_listener
 
 MESSAGE = "Compiling the kernels, which takes about 10 s and is kept for later runs."
+_listening = Lock()
 
 
 class _FirstCompilation(Listener):
@@ -27,5 +29,11 @@ def announcing_compilation(say: Callable[[str], object]) -> Iterator[None]:
 
     numba sends the event only after a cache miss, so a stale or unwritable cache counts too.
     """
-    with install_listener("numba:compile", _FirstCompilation(say)):
+    if not _listening.acquire(blocking=False):  # an outer block will say it
         yield
+        return
+    try:
+        with install_listener("numba:compile", _FirstCompilation(say)):
+            yield
+    finally:
+        _listening.release()

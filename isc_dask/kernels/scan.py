@@ -122,7 +122,9 @@ def find_bumps(
                 if shares[w, 4 + side] > 1.25:
                     end = running[places[w, side]] + shares[w, side] * row[places[w, side]]
                     near = right if side else left
-                    outer = ((end - through if side else before - end) - near) / (shares[w, 4 + side] - 1)
+                    outer = ((end - through if side else before - end) - near) / (
+                        shares[w, 4 + side] - 1
+                    )
                     fall *= (inside + floor) / (near + floor)
                     outer_fall *= (near + floor) / (outer + floor)
             if fall > max(outer_fall, 1.0) ** PLATEAU_STEP:

@@ -27,11 +27,12 @@ class Claimed:
     free: np.ndarray
 
 
-def claim(sample: Sample, boxes: Sequence[np.ndarray]) -> Claimed:
-    free = np.ones(sample.columns.shape, bool)
+def claim(sample: Sample, boxes: Sequence[np.ndarray], whole_rows: bool = False) -> Claimed:
+    """Each box claims its rows in its own columns or, with `whole_rows`, in all."""
+    free = np.ones((1 if whole_rows else sample.codes.shape[1], len(sample.codes)), bool)
     for box in boxes:
-        free[box[:, 0]] &= ~inside(sample, box)
-    return Claimed(sample, free)
+        free[0 if whole_rows else box[:, 0]] &= ~inside(sample, box)
+    return Claimed(sample, np.repeat(free, sample.codes.shape[1], axis=0) if whole_rows else free)
 
 
 def count_free(shard: Claimed) -> tuple[np.ndarray, int]:

@@ -55,43 +55,75 @@ def find_bump_clusters(
     everywhere = np.ones(scope.bins.n_columns, bool)
     steered = steered_windows(Region(()), scope, table, everywhere, 1.0)
     seeds = [*(Region((window,)) for window in steered), *start]
-    least_z = PROPOSAL_Z if faint else scope.strict_z
-    found, tried = list[Region](), list[Region]()
+    found = _settle(rows.derive(boxes.claim, []), scope, certain, seeds, []) if seeds else []
     for _ in range(MAX_PASSES):
-        claimed = rows.derive(boxes.claim, [region.box for region in found])
-        waiting = [seed for seed in certain if not _explained(seed, found)]
-        if not seeds:
-            seeds = _choose(waiting, tried, scope, 1.0)
-        if len(seeds) < SEEDS_PER_PASS and (found or tried or not (steered or start)):
-            left = scope.bins.level_spikes(claimed.ask(boxes.count_free)[0])
-            others = _choose(find_seeds(left, scope.marginals, least_z), tried + seeds, scope, scope.rate)
-            seeds += others[: SEEDS_PER_PASS - len(seeds)]
-        if not seeds:
+        found += _search_unclaimed(rows, scope, certain, found, True, faint)
+        # A cluster of another view shares its rows with those found, but not its columns.
+        crossing = _search_unclaimed(rows, scope, certain, found, False, False) if found else []
+        found += crossing
+        if not crossing:
             break
-        new = [
-            region
-            for region in descend(claimed, scope, seeds)
-            if _acceptable(region, scope, certain) and not any(map(region.resembles, found))
-        ]
+    return distinct(_truncate(region, scope.settings) for region in prune(rows, scope, found))
+
+
+def _settle(
+    claimed: Rows, scope: Scope, certain: Sequence[Region], seeds: list[Region], found: list[Region]
+) -> list[Region]:
+    """The new clusters that these seeds lead to."""
+    regions = descend(claimed, scope, seeds)
+    return [
+        r for r in regions if _acceptable(r, scope, certain) and not any(map(r.resembles, found))
+    ]
+
+
+def _search_unclaimed(
+    rows: Rows,
+    scope: Scope,
+    certain: Sequence[Region],
+    known: list[Region],
+    whole_rows: bool,
+    faint: bool,
+) -> list[Region]:
+    """New clusters among the rows, or else the cells, that no cluster claims."""
+    least_z = PROPOSAL_Z if faint else scope.strict_z
+    found, tried = list(known), list[Region]()
+    for _ in range(MAX_PASSES):
+        claimed = rows.derive(boxes.claim, [region.box for region in found], whole_rows)
+        waiting = [seed for seed in certain if whole_rows and not _explained(seed, found)]
+        seeds = _choose(waiting, tried, scope, 1.0)
+        if len(seeds) < SEEDS_PER_PASS:
+            left = scope.bins.level_spikes(claimed.ask(boxes.count_free)[0])
+            others = _choose(
+                find_seeds(left, scope.marginals, least_z), tried + seeds, scope, scope.rate
+            )
+            seeds += others[: SEEDS_PER_PASS - len(seeds)]
+        new = _settle(claimed, scope, certain, seeds, found)
         # A strong seed is worth another try once new clusters have claimed rows in its column.
         changed = frozenset[int]().union(*(region.columns for region in new))
         tried = [seed for seed in tried if not (seed.columns & changed and scope.is_strong(seed))]
         tried += [seed for seed in seeds if not seed.columns & changed]
         found += new
-        given = seeds[-1].steered or len(seeds[-1].windows) > 1  # no bump of ours was tried yet
-        if not (new or given or _choose(waiting, tried, scope, 1.0)):
+        if not (new or _choose(waiting, tried, scope, 1.0)):
             break
-        seeds = []
-    return distinct(_truncate(region, scope.settings) for region in prune(rows, scope, found))
+    return found[len(known) :]
 
 
-def _choose(candidates: Sequence[Region], tried: Sequence[Region], scope: Scope, rate: float) -> list[Region]:
+def _choose(
+    candidates: Sequence[Region], tried: Sequence[Region], scope: Scope, rate: float
+) -> list[Region]:
     """The first few seeds that are new, and that the user's choices for level 1 allow."""
     settings, chosen = scope.settings, list[Region]()
-    allowed, least = settings.automatic(1) & ~settings.included[0].any(), settings.least_rows(1) * rate
+    allowed, least = (
+        settings.automatic(1) & ~settings.included[0].any(),
+        settings.least_rows(1) * rate,
+    )
     for seed in candidates:
         column = seed.windows[0].column
-        if allowed[column] and seed.size >= least[column] and not any(map(seed.resembles, (*tried, *chosen))):
+        if (
+            allowed[column]
+            and seed.size >= least[column]
+            and not any(map(seed.resembles, (*tried, *chosen)))
+        ):
             chosen.append(seed)
             if len(chosen) == SEEDS_PER_PASS:
                 break

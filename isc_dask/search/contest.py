@@ -128,9 +128,7 @@ def jitters(rows: Rows, scope: Scope, regions: Sequence[Region]) -> np.ndarray:
     nudged, chance, running = [], [], scope.marginals.running
     for region in regions:
         half = NUDGE * density.reach(len(region.windows))
-        wider = [
-            (w.column, *scope.marginals.bins_around(w, half)) for w in region.windows
-        ]
+        wider = [(w.column, *scope.marginals.bins_around(w, half)) for w in region.windows]
         others = scope.marginals.n_rows - region.size
         for box in (region.box, np.array(wider, np.int64)):
             within = running[box[:, 0], box[:, 2] + 1] - running[box[:, 0], box[:, 1]] - region.size

@@ -95,18 +95,30 @@ class Marginals:
         edges, means, _ = self._column(window.column)
         return bell.bins_around(edges, means, window.mean, n_deviations * window.sd)
 
-    def enrichment(self, counts: np.ndarray, column: int, start: int, stop: int, factor: float = ENRICHED) -> float:
+    def enrichment(
+        self, counts: np.ndarray, column: int, start: int, stop: int, factor: float = ENRICHED
+    ) -> float:
         """The z for a region's rows crowding these bins `factor` times as much as the others do.
 
         A bump that the other rows share is the column's own shape or an independent view.
         """
         (inside, present), table = bell.rows_in(counts, start, stop), self.running.item
-        others = max(table(column, stop) - table(column, start) - inside, 0.0)
-        return scan.excess_z(inside, present, factor * others, table(column, -1) - present)
+        all_others = table(column, -1) - present
+        others = min(
+            factor * max(table(column, stop) - table(column, start) - inside, 0.0), all_others
+        )
+        # A share is binomial: the rows that are missing outside the bins are evidence too.
+        z = scan.excess_z(inside, present, others, all_others)
+        lacking = scan.excess_z(present - inside, present, all_others - others, all_others)
+        return math.copysign(math.hypot(z, lacking), z)
 
-    def fit_window(self, counts: np.ndarray, column: int, start: int, stop: int, level: int) -> Window:
+    def fit_window(
+        self, counts: np.ndarray, column: int, start: int, stop: int, level: int
+    ) -> Window:
         """The window around the bell that a run of bins points to, in a box of `level` columns."""
-        return Window(column, *bell.place_window(counts, *self._column(column), start, stop, reach(level)))
+        return Window(
+            column, *bell.place_window(counts, *self._column(column), start, stop, reach(level))
+        )
 
     def retune(self, old: Window, counts: np.ndarray, level: int) -> tuple[Window, float, float]:
         """The window refitted, the rows in its bell, and the z with which it stands out."""

@@ -101,7 +101,9 @@ def _advance(
         if steady and (region.quality > PURE or before.idle_rounds >= PATIENCE // 2):
             jitter = 0.0
         lost = before.region.columns - region.columns
-        descent = _Descent(region, before.strong, (*before.dropped, *sorted(lost)), before.idle_rounds + 1)
+        descent = _Descent(
+            region, before.strong, (*before.dropped, *sorted(lost)), before.idle_rounds + 1
+        )
         unused = descent.unused(scope.bins.n_columns)
         if lost and len(region.windows) == 1 and not before.strong:
             continue  # a faint seed whose second column came to nothing

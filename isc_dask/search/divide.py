@@ -9,7 +9,7 @@ from isc_dask.model.bins import Bins
 from isc_dask.search import density, lines, pieces
 from isc_dask.search.lines import Lines
 from isc_dask.search.linkage import Border, join_pieces
-from isc_dask.search.links import BROKEN, Links
+from isc_dask.search.links import Links
 from isc_dask.search.pieces import Frame, Pieces
 from isc_dask.search.rows import Rows
 
@@ -18,6 +18,7 @@ AXIS_STEPS = 256
 AXIS_EXTENT = 6.0  # deviations either side of the mean
 FIGURE_COLUMNS = 4  # in up to this many, pieces can trace a figure that needs them all
 SPECK = 0.01  # share of the variance of a whole view
+CLEAN = 0.15  # a thin ring casts a valley of a quarter across any axis
 TAIL = 0.01  # share of the rows whose bins may be too wide to show a valley
 NEEDED = 0.8  # of the separation from the nearest group, that a group's columns must give
 
@@ -162,7 +163,7 @@ def _divide_along_axes(cut: Rows, parts: Pieces, frame: Frame) -> Division | Non
     z, start, stop, depth = valleys[axis]
     # A lone curve casts shallow valleys, and the wide bins of a far tail cast deep ones.
     beyond = min(counts[axis, : int(start)].sum(), counts[axis, int(stop) :].sum())
-    if beyond > TAIL * counts[axis].sum() and z > density.valley_z(len(axes)) and depth < BROKEN:
+    if beyond > TAIL * counts[axis].sum() and z > density.valley_z(len(axes)) and depth < CLEAN:
         return slabs(axis, [start, stop], [0, 1], 1 - depth)
     if band := density.find_band(counts, density.strict_z(density.N_WINDOWS * len(axes))):
         axis, centre, half, strength = band

@@ -37,7 +37,9 @@ def node_assigner(explanation: Explanation, bins: Bins) -> Assigner:
     return Assigner(bins, tables, splits, np.arange(len(nodes)), within, order.argsort())
 
 
-def candidates(explanation: Explanation, bins: Bins, settings: Settings) -> tuple[Assigner, np.ndarray]:
+def candidates(
+    explanation: Explanation, bins: Bins, settings: Settings
+) -> tuple[Assigner, np.ndarray]:
     """The assigner of all nodes, and the nodes that are reported if they are large enough."""
     target = settings.target_quality or 0
     chosen = np.flatnonzero([n.reported and n.strength >= target for n in explanation.nodes])

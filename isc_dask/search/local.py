@@ -39,7 +39,9 @@ def fit_locally(
         return LocalFit([], [], np.zeros((0, len(sample.codes)), bool))
     rows = LocalRows([sample])
     scope = Scope(settings, Marginals(bins, count_all(sample)), rate, rate)
-    regions = find_bump_clusters(rows, scope, table, significant_seeds(Marginals(bins, table)), faint=False)
+    regions = find_bump_clusters(
+        rows, scope, table, significant_seeds(Marginals(bins, table)), faint=False
+    )
     if not groups:
         boxes = [region.box for region in regions]
         members = np.array([inside(sample, box) for box in boxes], bool)

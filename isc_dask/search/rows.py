@@ -60,7 +60,11 @@ class DiscountedRows:
     def _discount(self, answer: Any) -> Any:
         if isinstance(answer, Tally):
             return Tally(answer.keys, answer.counts / self.copies)
-        return tuple(map(self._discount, answer)) if isinstance(answer, tuple) else answer / self.copies
+        return (
+            tuple(map(self._discount, answer))
+            if isinstance(answer, tuple)
+            else answer / self.copies
+        )
 
 
 def add_up(*answers: Any) -> Any:

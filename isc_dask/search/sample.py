@@ -82,7 +82,9 @@ class Encoder:
         self.guide = doubled.repeat(lengths.ravel()).reshape(n_columns, n_cells)
         self.guide[every[:, None], cells] |= 1
         self.guide[:, 0] |= 1  # where NaN lands
-        self.origins, self.scales = (np.tile(a, max(512 // n_columns, 1)) for a in (origins, scales))
+        self.origins, self.scales = (
+            np.tile(a, max(512 // n_columns, 1)) for a in (origins, scales)
+        )
 
     def __call__(self, tile: np.ndarray) -> np.ndarray:
         codes = np.empty(tile.shape, np.uint16)

@@ -37,7 +37,11 @@ def _features(histograms: np.ndarray, n_orders: int) -> np.ndarray:
 
 
 def sum_products(
-    sample: Sample, rate: float, columns: np.ndarray, features: np.ndarray, probes: np.ndarray | None = None
+    sample: Sample,
+    rate: float,
+    columns: np.ndarray,
+    features: np.ndarray,
+    probes: np.ndarray | None = None,
 ) -> np.ndarray:
     """Over the rows drawn at this rate, the table of products of the features and a constant 1.
 
@@ -89,12 +93,17 @@ def find_views(
     rate = 1.0 if n_rows <= ENOUGH_ROWS else scope.base_rate * ENOUGH_ROWS / n_rows
     # Two rare values that meet in a row or two correlate strongly, and by chance.
     counts = histograms[columns, :-1]
-    columns = columns[(counts.sum(axis=1) - counts.max(axis=1)) * min(ENOUGH_ROWS / n_rows, 1) >= 10]
+    columns = columns[
+        (counts.sum(axis=1) - counts.max(axis=1)) * min(ENOUGH_ROWS / n_rows, 1) >= 10
+    ]
     if 2 * len(columns) <= MOST_FEATURES:
         n_orders = int(np.clip(MOST_FEATURES // 4 // max(len(columns), 1), 2, MOST_ORDERS))
         return _dependent_sets(rows, rate, histograms, columns, n_orders if thorough else 2)
     wanted = int(np.clip(n_rows // 2, 2, SCREENED))  # two rows to learn each column
-    screens = _lopsided(histograms, columns, scope.bins, wanted), _screen(rows, rate, histograms, columns)
+    screens = (
+        _lopsided(histograms, columns, scope.bins, wanted),
+        _screen(rows, rate, histograms, columns),
+    )
     return [view for one in screens for view in _dependent_sets(rows, rate, histograms, one, 2)]
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from isc_dask.model.bins import Bins
 from isc_dask.model.region import Region
 from isc_dask.model.settings import Settings
-from isc_dask.search import binning, sample
+from isc_dask.search import binning, density, sample
 from isc_dask.search.bumps import significant_seeds
 from isc_dask.search.density import Marginals
 from isc_dask.search.rows import DiscountedRows, JoinedRows, LocalRows, Rows, Tally, add_up
@@ -111,7 +111,9 @@ def _draw_values(backend: Backend, n_rows: int, n_columns: int) -> tuple[Shards,
         rate = min(rate * shortfall, 1.0)
 
 
-def _count_copies(repeats: np.ndarray, columns: list[binning.Values], n_rows: int) -> tuple[int, bool]:
+def _count_copies(
+    repeats: np.ndarray, columns: list[binning.Values], n_rows: int
+) -> tuple[int, bool]:
     """How many copies of itself the median row has, and whether chance could not have made them."""
     if not len(repeats):
         return 1, False
@@ -169,8 +171,13 @@ def survey(backend: Backend, n_columns: int, settings: Settings, past: Past | No
     shards = backend.sweep("rank", partial(_code_reader, bins, rate), _join_codes)
     table = shards.ask(itemgetter(1)) + (past.rebin(bins) if past else 0)
     seeds = significant_seeds(Marginals(bins, table / copies))
-    needed = capped(BUMP_ROWS / min((seed.mass for seed in seeds), default=np.inf))
+    # Growing the sample costs a pass, so a bump at the very edge of significance does not count.
+    beyond_doubt = density.valley_z(n_columns) ** 2 / 2
+    masses = [seed.mass for seed in seeds if seed.evidence > beyond_doubt]
+    needed = capped(BUMP_ROWS / min(masses, default=np.inf))
     if needed > 2 * rate:
         rate = needed
         shards = backend.sweep("rank", partial(_code_reader, bins, rate), _join_codes)
-    return Survey(bins, table, seeds, shards, rate, base_rate, copies, past.replay(rate) if past else None)
+    return Survey(
+        bins, table, seeds, shards, rate, base_rate, copies, past.replay(rate) if past else None
+    )
