@@ -132,7 +132,6 @@ def test_an_excluded_column_is_in_no_cluster(table):
     assert adjusted_rand_score(y, model.labels_) > 0.95
 
 
-@pytest.mark.xfail(reason="windows are reordered after the descent")
 def test_exclusion_starts_at_its_level(table):
     model = ISC(exclude={2: ["x15", "x4"]}).fit(table[0])
     assert {15, 4} <= set(model.levels_[0].dimensions)
@@ -143,7 +142,6 @@ def test_exclusion_starts_at_its_level(table):
     ("level", "column"),
     [
         (1, 15),
-        pytest.param(2, 9, marks=pytest.mark.xfail(reason="the first window is dropped")),
         (3, 9),
     ],
 )

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from isc_dask.io.columns import (
     CATEGORIES,
@@ -40,7 +41,7 @@ def as_table(X: Any, *, columns: Sequence[str] | None = None, named: bool = True
     Columns are matched by name when both sides have names, and by count otherwise.
     """
     wanted = set(columns) if columns is not None and named else None
-    if isinstance(X, Mapping) and not _is(X, "xarray", "Dataset"):
+    if isinstance(X, Mapping) and not (_is(X, "xarray", "Dataset") or issparse(X)):
         table = join_sites(_convert_sites(X, wanted))
     else:
         table = _convert(X, wanted)

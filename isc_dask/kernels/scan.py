@@ -33,16 +33,19 @@ def excess_z(rows: float, width: float, other_rows: float, other_width: float) -
 
 @kernel
 def _windows(n_bins: int) -> np.ndarray:
-    """(start, stop) of windows that grow by about half and slide by a quarter of their width."""
-    windows = np.empty((8 * n_bins + 64, 2), np.int64)
+    """(start, stop) of windows that grow by about half and slide by a quarter of their width.
+
+    Wide ones take smaller steps, since a cluster that holds most rows takes most bins too.
+    """
+    windows = np.empty((9 * n_bins + 600, 2), np.int64)
     count, width = 0, 1
     while width <= max(n_bins * 7 // 8, 1):
-        stride = max((width + 2) // 4, 1)
+        stride = max(min((width + 2) // 4, n_bins // 24), 1)
         for start in range(0, n_bins - width + stride, stride):
             windows[count, 0] = min(start, n_bins - width)
             windows[count, 1] = windows[count, 0] + width
             count += 1
-        width = max(width + 1, int(width * 1.45))
+        width += max(min(int(width * 0.45), n_bins // 12), 1)
     return windows[:count]
 
 
@@ -74,11 +77,9 @@ def flank_windows(edges: np.ndarray, n_bins: int) -> tuple[np.ndarray, np.ndarra
             shares[count, side] = (far - edges[at]) / max(edges[at + 1] - edges[at], 1e-300)
             shares[count, 4 + side] = (low - far if side < 2 else far - high) / (high - low)
         places[count, 4], places[count, 5] = start, stop
-        # Bins follow the data, so bins that crowd at the column's very end mark a skewed slope.
-        middle = (edges[(start + stop) // 2] - low) / (high - low)
+        # Without room on both sides, a bump cannot be told from the top of a slope.
         left, right = shares[count, 5], shares[count, 6]
-        slope = (left < 0.1 and middle < 0.25) or (right < 0.1 and middle > 0.75)
-        count += left + right >= 1 and not slope
+        count += left + right >= 1 and min(left, right) > 0.1
     return places[:count], shares[:count]
 
 
@@ -111,7 +112,9 @@ def find_bumps(
             # The normal approximation overstates z, so it can rule windows out cheaply.
             if excess * excess <= least_z**2 * span * (left + right + inside / 2 + 1):
                 continue
-            if inside * shares[w, 5] < left / 2 or inside * shares[w, 6] < right / 2:
+            # On a hillside one flank may be the higher, but only if the hill is seen to go on.
+            slack = 2 if min(shares[w, 4], shares[w, 7]) > 1.25 else 1
+            if slack * inside * shares[w, 5] < left or slack * inside * shares[w, 6] < right:
                 continue
             # A window around the column's whole hill has no plateau, only the hill's tails.
             if 2 * inside > total and left + right > (total - inside) / 2:

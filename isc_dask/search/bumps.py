@@ -10,7 +10,7 @@ from isc_dask.model.settings import Settings
 from isc_dask.search import boxes, density
 from isc_dask.search.density import N_WINDOWS, Marginals
 from isc_dask.search.descend import PROPOSAL_Z, descend, distinct, steered_windows
-from isc_dask.search.nesting import prune
+from isc_dask.search.nesting import is_fringe, prune
 from isc_dask.search.rows import Rows
 from isc_dask.search.scope import Scope
 
@@ -71,9 +71,10 @@ def _settle(
 ) -> list[Region]:
     """The new clusters that these seeds lead to."""
     regions = descend(claimed, scope, seeds)
-    return [
+    new = [
         r for r in regions if _acceptable(r, scope, certain) and not any(map(r.resembles, found))
     ]
+    return [r for r in new if not any(is_fringe(r, other) for other in found)]
 
 
 def _search_unclaimed(
@@ -89,7 +90,7 @@ def _search_unclaimed(
     found, tried = list(known), list[Region]()
     for _ in range(MAX_PASSES):
         claimed = rows.derive(boxes.claim, [region.box for region in found], whole_rows)
-        waiting = [seed for seed in certain if whole_rows and not _explained(seed, found)]
+        waiting = [seed for seed in certain if not _explained(seed, found)]
         seeds = _choose(waiting, tried, scope, 1.0)
         if len(seeds) < SEEDS_PER_PASS:
             left = scope.bins.level_spikes(claimed.ask(boxes.count_free)[0])
@@ -146,8 +147,11 @@ def _acceptable(region: Region, scope: Scope, certain: Sequence[Region]) -> bool
     if region.quality < LEAST_QUALITY or region.mass < scope.least_rows:
         return False
     marginals, edges = scope.marginals, scope.bins.edges
+    n_flanks = 3 if len(region.windows) == 1 else 2
     level = (
-        density.on_level_plateau(marginals.counts[w.column], edges[w.column], w.mean, w.sd)
+        density.on_level_plateau(
+            marginals.counts[w.column], edges[w.column], w.mean, w.sd, n_flanks
+        )
         for w in region.windows
     )
     if len(region.windows) > 1:

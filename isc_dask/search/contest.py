@@ -17,6 +17,7 @@ from isc_dask.search.attempt import Attempt, Won
 from isc_dask.search.divide import FIGURE_COLUMNS
 from isc_dask.search.rows import Rows
 from isc_dask.search.scope import Scope
+from isc_dask.search.views import is_screened
 
 NUDGE = 1.5  # the factor by which ε is widened to measure jitter
 ISOLATED = 0.15  # most jitter of a bump in empty surroundings; an arc or a slope gains far more
@@ -45,12 +46,14 @@ def settle(rows: Rows, thinned: Rows, scope: Scope, regions: Sequence[Region]) -
     attempt = attempt.with_regions(list(compress(regions, ~shadows)))
     regions = attempt.regions
     doubtful, bare = _touching(regions, attempt.left.views), _without_background(attempt)
+    if attempt.left.views and is_screened(scope.bins.n_columns):  # most columns were not looked at
+        doubtful = _touching(regions, [np.arange(scope.bins.n_columns)])
     if not (doubtful | bare).any():
         return attempt
 
     jitter, clear = jitters(rows, scope, regions), np.array([r.quality >= CLEAR for r in regions])
     distinct = clear & (jitter <= ISOLATED)
-    keep = ~doubtful | (clear & (jitter <= 2 * ISOLATED))
+    keep = ~doubtful | (clear & (jitter <= 2 * ISOLATED) & _narrow(regions, BROAD))
     contested = bare | _suspects(attempt, doubtful, distinct)
     rival = attempt
     if contested.any():
@@ -72,8 +75,8 @@ def _shares(regions: Sequence[Region], summary: np.ufunc) -> np.ndarray:
     return np.array([summary.reduce([window.share for window in r.windows]) for r in regions])
 
 
-def _narrow(regions: Sequence[Region]) -> np.ndarray:
-    return np.array([np.median([w.share for w in r.windows]) < NARROW for r in regions], bool)
+def _narrow(regions: Sequence[Region], most: float = NARROW) -> np.ndarray:
+    return np.array([np.median([w.share for w in r.windows]) < most for r in regions], bool)
 
 
 def _without_background(attempt: Attempt) -> np.ndarray:

@@ -112,6 +112,17 @@ class Marginals:
         lacking = scan.excess_z(present - inside, present, all_others - others, all_others)
         return math.copysign(math.hypot(z, lacking), z)
 
+    def concentrations(self, counts: np.ndarray, share: float) -> list[tuple[int, int, int, float]]:
+        """(column, start, stop, z) wherever this share of a region crowds into bins of its own."""
+        found = np.zeros((len(counts), 3))
+        scan.find_concentrations(counts, self.running, share, found)
+        columns = np.flatnonzero(ENRICHED * found[:, 0] < share)
+        runs = zip(columns.tolist(), found[columns, 1:].astype(int).tolist(), strict=True)
+        return [
+            (c, start, stop, self.enrichment(counts[c], c, start, stop))
+            for c, (start, stop) in runs
+        ]
+
     def fit_window(
         self, counts: np.ndarray, column: int, start: int, stop: int, level: int
     ) -> Window:
@@ -203,12 +214,20 @@ def rows_between(counts: np.ndarray, edges: np.ndarray, places: np.ndarray) -> n
     return below[1:] - below[:-1]
 
 
-def on_level_plateau(counts: np.ndarray, edges: np.ndarray, mean: float, sd: float) -> bool:
-    """Whether the rows around a bell run on, about level, well past both of its sides."""
+def on_level_plateau(
+    counts: np.ndarray, edges: np.ndarray, mean: float, sd: float, n_flanks: int = 3
+) -> bool:
+    """Whether the rows around a bell run on, about level, well past its sides.
+
+    There are two flanks on either side, of which `n_flanks` must lie within the column's range.
+    """
     steps = mean + sd * np.array([-9, -6, -3, 3, 6, 9])
-    flanks = np.delete(rows_between(counts, edges, steps), 2)
+    seen = (steps[:-1] >= edges[0]) & (steps[1:] <= edges[-1]) & (np.arange(5) != 2)
+    flanks = rows_between(counts, edges, steps)[seen]
+    if len(flanks) < n_flanks or flanks.sum() < 12:
+        return False
     # The nearer flank of a Cauchy tail, the heaviest in use, holds three times the further one.
-    return bool(flanks.sum() >= 12 and flanks.max() - 2 * flanks.min() < math.sqrt(flanks.sum()))
+    return bool(flanks.max() - 2 * flanks.min() < math.sqrt(flanks.sum()))
 
 
 def find_band(counts: np.ndarray, least_z: float) -> tuple[int, float, float, float] | None:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from isc_dask.kernels import scan
 from isc_dask.kernels.bell import ENRICHED, PURE, rows_in
 from isc_dask.model.region import Region, Window
 from isc_dask.search import density
@@ -205,13 +204,9 @@ def _describing_windows(
     marginals, level = scope.marginals, len(region.windows) + 1
     if WHOLE * region.size < scope.settings.least_rows(level).max() * scope.rate:
         return ()
-    found = np.zeros((len(counts), 3))
-    scan.find_concentrations(counts, marginals.running, WHOLE, found)
-    usable = unused & scope.settings.automatic(level) & (ENRICHED * found[:, 0] < WHOLE)
-    windows = []
-    for column in np.flatnonzero(usable).tolist():
-        start, stop = int(found[column, 1]), int(found[column, 2])
-        if marginals.enrichment(counts[column], column, start, stop) > scope.strict_z:
+    usable, windows = unused & scope.settings.automatic(level), []
+    for column, start, stop, z in marginals.concentrations(counts, WHOLE):
+        if usable[column] and z > scope.strict_z:
             window = marginals.fit_window(counts[column], column, start, stop, level)
             if marginals.is_narrow(window):
                 windows.append(window)
@@ -228,12 +223,13 @@ def _dividing_window(
     if target is not None and level > 2 and region.quality >= target:
         return None
     # Only the first step is a gamble: a weak bump in a settled region would just fray it.
-    least_z = scope.strict_z - (level == 2)
+    gamble = level == 2 and not region.steered
+    least_z = scope.strict_z - gamble
     usable = unused & settings.automatic(level) & (bumps[:, 0] >= least_z)
     usable &= bumps[:, 3] >= np.maximum(settings.least_rows(level) * scope.rate, scope.least_rows)
     for column in sorted(np.flatnonzero(usable).tolist(), key=lambda column: -bumps[column, 0]):
         start, stop = int(bumps[column, 1]), int(bumps[column, 2])
-        factor = 1.0 if level == 2 else ENRICHED
+        factor = 1.0 if gamble else ENRICHED
         if marginals.enrichment(counts[column], column, start, stop, factor) >= least_z:
             window = marginals.fit_window(counts[column], column, start, stop, level)
             if marginals.is_narrow(window):

@@ -17,10 +17,11 @@ BOUNDED = 0.99  # of a cluster's members lie within its bounds in any one column
 
 @dataclass(frozen=True)
 class Labelled:
-    """A sample with its labels, and its members as (clusters, rows)."""
+    """A sample with its labels, its owners as (slots, rows) and its members as (clusters, rows)."""
 
     sample: Sample
     labels: np.ndarray
+    owners: np.ndarray
     members: np.ndarray
 
 
@@ -28,7 +29,7 @@ def label(sample: Sample, assigner: Assigner) -> Labelled:
     labeller = Labeller(assigner)
     owners, labels = labeller.owners(sample.codes), np.empty(len(sample.codes), np.int32)
     labeller.tally(owners, labels, np.zeros((2, len(assigner.within)), np.int64))
-    return Labelled(sample, labels, np.ascontiguousarray(labeller.members(owners).T))
+    return Labelled(sample, labels, owners, np.ascontiguousarray(labeller.members(owners).T))
 
 
 def count_profiles(shard: Labelled, subspaces: Sequence[Sequence[int]]) -> tuple[np.ndarray, ...]:

@@ -62,12 +62,12 @@ def divide(
     if links is not None and not (solid := ~links.faint(groups)).all():
         scatters = np.maximum(parts.scatters, np.median(parts.scatters[solid])) + frame.blur.sum()
         trimmed = _split(frame, centres[solid], REACH**2 * scatters[solid], groups[solid])
-        inside, near, *far = points.ask(count_reaches, trimmed).tolist()
+        inside, near, far = points.ask(count_reaches, trimmed).tolist()
         # Each reach further out, a tail thins severalfold, while a plateau goes on. Of a lone
         # group that could be a bell with heavy tails, more is asked than of a ring or of several.
         hollow = count_reaches(np.zeros((1, len(columns)), np.float32), trimmed)[0] == 0
         least = near / 3 if n_groups > 1 or hollow else 2 * near
-        on_plateau = sum(far) >= max(least, 10) and far[0] >= max(near / 4, 3)
+        on_plateau = far >= max(least, 10, TAIL / 2 * inside)
         split, strength = trimmed if on_plateau else split, max(1 - near / inside, 0.0)
     split = replace(split, axes=axes, cuts=cuts)
     if n_groups > 1:
@@ -128,10 +128,10 @@ def _separating_columns(difference: np.ndarray, covariance: np.ndarray) -> list[
 
 
 def count_reaches(points: np.ndarray, split: Split) -> np.ndarray:
-    """Rows within one, two and three reaches of their nearest piece, and beyond."""
+    """Rows within one reach of their nearest piece, within two, and beyond."""
     closest, distances = pieces.nearest(points, split.centres)
     shells = np.sqrt(distances / split.reaches[closest])[closest >= 0]
-    return np.bincount(np.minimum(shells, 3).astype(int), minlength=4)
+    return np.bincount(np.minimum(shells, 2).astype(int), minlength=3)
 
 
 def _divide_along_axes(cut: Rows, parts: Pieces, frame: Frame) -> Division | None:

@@ -112,8 +112,12 @@ def explain(rows: Rows, thinned: Rows, scope: Scope, regions: Sequence[Region]) 
             tree.take_apart(at, inner.rows, inner.histograms)
 
     dependent = {c for part in (left, *attempt.inner) for view in part.views for c in view.tolist()}
-    for at in np.flatnonzero(attempt.tables.overlaps.any(axis=0)):
-        dependent |= attempt.regions[at].columns
+    for at, region in enumerate(attempt.regions):  # its rows may carry another view's labels
+        crossed = any(split.parent < 0 and at not in split.outside for split in tree.splits)
+        if crossed or attempt.tables.overlaps[at].any():
+            dependent |= region.columns
+    if dependent & {c for region in attempt.regions for c in region.columns}:
+        dependent.update(explained)
     return Explanation(
         attempt.regions, attempt.tables, tuple(tree.splits), tree.nodes, sorted(dependent)
     )

@@ -8,7 +8,7 @@ from isc_dask.model.levels import DenseRegion, Level, Preference
 from isc_dask.model.region import Region
 from isc_dask.search import density
 from isc_dask.search.boxes import count_chains
-from isc_dask.search.descend import steered_windows
+from isc_dask.search.descend import WHOLE, steered_windows
 from isc_dask.search.describe import ranges
 from isc_dask.search.rows import Rows
 from isc_dask.search.scope import Scope
@@ -103,11 +103,13 @@ def account_for_levels(
 
 
 def significance(scope: Scope, histograms: np.ndarray) -> np.ndarray:
-    """The z of each column's clearest bump or valley."""
+    """The z of each column's clearest bump or valley, or of a region's crowding in it."""
     bins = scope.bins
     counts = bins.level_spikes(histograms)
     bumps = density.find_bumps(counts[None], bins, 2.0)[0, :, 0, 0]
     valleys = density.find_valleys(counts, bins.edges, bins.n_bins)[:, 0]
+    for column, *_, z in scope.marginals.concentrations(counts, WHOLE):
+        bumps[column] = max(bumps[column], z)
     # A valley is the best of more tries than a bump, so it starts with less credit.
     handicap = density.valley_z(bins.n_columns) - scope.strict_z
     return np.maximum(bumps, valleys - handicap).clip(min=0)

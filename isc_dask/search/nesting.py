@@ -42,6 +42,17 @@ def containment(regions: Sequence[Region]) -> np.ndarray:
     return contains
 
 
+def is_fringe(region: Region, cluster: Region) -> bool:
+    """Whether a region is only the few rows of a cluster that one of its windows left out."""
+    windows = {window.column: window for window in cluster.windows}
+    return (
+        not region.windows[0].fixed
+        and region.mass < LEAST_OWN * cluster.mass
+        and region.columns <= cluster.columns
+        and all(w.fixed or _lies_in(w, windows[w.column]) for w in region.windows)
+    )
+
+
 def _beyond_chance(rows: float, expected: float, n_tests: int) -> bool:
     known = 1e6  # the expectation is as good as exact
     return excess_z(float(rows), 1.0, known * BEYOND_CHANCE * expected, known) > strict_z(n_tests)

@@ -152,10 +152,12 @@ def sum_products(shard: Cut, centres: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return np.diff(starts).astype(np.float64), sums, products
 
 
-def find_centres(points: Rows, n_rows: int, n_columns: int) -> np.ndarray:
+def find_centres(
+    points: Rows, n_rows: int, n_columns: int, rows_per_piece: int = ROWS_PER_PIECE
+) -> np.ndarray:
     """K-means from no random start: halve the pieces with most scatter until there are enough."""
     wanted = int(
-        np.clip(n_rows // ROWS_PER_PIECE, 2, FIGURE_PIECES if 3 <= n_columns <= 4 else MOST_PIECES)
+        np.clip(n_rows // rows_per_piece, 2, FIGURE_PIECES if 3 <= n_columns <= 4 else MOST_PIECES)
     )
     centres = np.zeros((1, n_columns), np.float32)
     for step in range(16):

@@ -8,10 +8,15 @@ from isc_dask.model.bins import Bins
 from isc_dask.model.fitted import Summary
 from isc_dask.search import pieces, sample
 from isc_dask.search.describe import Labelled
+from isc_dask.search.divide import FIGURE_COLUMNS
 from isc_dask.search.pieces import Cut, Frame, Pieces
 from isc_dask.search.rows import Rows, Tally
 
 FEWEST_ROWS = 8  # the mean of fewer would be too like a row to store
+# A cell is drawn and summarised again with every batch. Its noise would grow into false lumps
+# if it had fewer rows than this for each column.
+ROWS_PER_COLUMN = 25
+N_KINDS = 2**20  # each combination of clusters is hashed to one of these
 MOST_COLUMNS = 128  # whose dependence is remembered; the rest count as independent in a label
 
 
@@ -25,10 +30,12 @@ def _place(shard: Labelled, frame: Frame) -> np.ndarray:
 
 
 def _cells(shard: Labelled, frame: Frame, centres: np.ndarray) -> Cut:
-    """Points by their cell: a label and a piece."""
+    """Points by their cell: a label, the other clusters that hold them, and a piece."""
     cut = pieces.cut(_place(shard, frame), centres)
     labels = shard.labels % (len(shard.members) + 1)
-    return Cut(cut.points, labels * len(centres) + np.maximum(cut.pieces, 0))
+    weights = np.random.default_rng(0).integers(N_KINDS, size=len(shard.owners))
+    kinds = labels.astype(np.int64) * N_KINDS + weights @ shard.owners % N_KINDS
+    return Cut(cut.points, kinds * len(centres) + np.maximum(cut.pieces, 0))
 
 
 def _count_cells(shard: Cut) -> Tally:
@@ -49,12 +56,19 @@ def summarise(labelled: Rows, bins: Bins, dependent: list[int]) -> Summary:
         return Summary(histograms, columns, nothing, nothing, np.zeros((0, 0)), np.zeros((0, 0, 0)))
 
     frame = Frame.of(columns, whole, bins)
-    centres = pieces.find_centres(labelled.derive(_place, frame), whole[0].sum(), len(columns))
+    centres = np.zeros((1, len(columns)), np.float32)
+    if len(columns) <= FIGURE_COLUMNS:  # in more, one bell per label is the safer likeness
+        centres = pieces.find_centres(
+            labelled.derive(_place, frame),
+            whole[0].sum(),
+            len(columns),
+            ROWS_PER_COLUMN * len(columns),
+        )
     by_cell = labelled.derive(_cells, frame, centres)
     tally = by_cell.ask(_count_cells)
-    # The thin cells of each label are pooled into its first one.
-    labels = tally.keys // len(centres)
-    pooled = np.where(tally.counts >= FEWEST_ROWS, tally.keys, -1 - labels)
+    # Thin cells whose rows are in the same clusters are pooled.
+    kinds = tally.keys // len(centres)
+    labels, pooled = kinds // N_KINDS, np.where(tally.counts >= FEWEST_ROWS, tally.keys, -1 - kinds)
     _, firsts, cells = np.unique(pooled, return_index=True, return_inverse=True)
     fills = centres[tally.keys[firsts] % len(centres)]
     parts = Pieces(*by_cell.ask(_sum_cells, tally.keys, cells, fills))
@@ -98,13 +112,14 @@ class Past:
     def _draw_bells(self, cells: np.ndarray, n_rows: int, rng: np.random.Generator) -> np.ndarray:
         sizes = self.summary.sizes[cells]
         counts = np.diff(np.rint(np.r_[0, sizes.cumsum()] * n_rows / sizes.sum())).astype(int)
-        means, covariances = self.summary.means, self.summary.covariances
-        return np.concatenate(
-            [
-                rng.multivariate_normal(means[cell], covariances[cell], n, "ignore", method="eigh")
-                for cell, n in zip(cells, counts, strict=True)
-            ]
-        )
+        points = []
+        for cell, n in zip(cells, counts, strict=True):
+            variances, axes = np.linalg.eigh(self.summary.covariances[cell])
+            scores = rng.normal(size=(n, len(axes)))
+            if n > len(axes):  # give the draws exactly the cell's mean and covariance
+                scores = np.linalg.qr(scores - scores.mean(axis=0))[0] * np.sqrt(n)
+            points.append(self.summary.means[cell] + scores * np.sqrt(variances.clip(0)) @ axes.T)
+        return np.concatenate(points)
 
     def _match(
         self, scores: np.ndarray, histogram: np.ndarray, column: int, rng: np.random.Generator

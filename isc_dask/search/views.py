@@ -81,6 +81,11 @@ def _lopsided(histograms: np.ndarray, columns: np.ndarray, bins: Bins, wanted: i
     return np.sort(columns[np.argsort(-skews, kind="stable")[:wanted]])
 
 
+def is_screened(n_columns: int) -> bool:
+    """Whether there are too many columns to test every pair."""
+    return 2 * n_columns > MOST_FEATURES
+
+
 def find_views(
     rows: Rows, histograms: np.ndarray, columns: np.ndarray, scope: Scope, thorough: bool
 ) -> list[np.ndarray]:
@@ -96,7 +101,7 @@ def find_views(
     columns = columns[
         (counts.sum(axis=1) - counts.max(axis=1)) * min(ENOUGH_ROWS / n_rows, 1) >= 10
     ]
-    if 2 * len(columns) <= MOST_FEATURES:
+    if not is_screened(len(columns)):
         n_orders = int(np.clip(MOST_FEATURES // 4 // max(len(columns), 1), 2, MOST_ORDERS))
         return _dependent_sets(rows, rate, histograms, columns, n_orders if thorough else 2)
     wanted = int(np.clip(n_rows // 2, 2, SCREENED))  # two rows to learn each column
