@@ -16,7 +16,7 @@ N_WINDOWS = 500  # about this many different windows can be told apart in one co
 VALLEY_DEPTH = 0.7  # two equal bells have a valley this deep when they are 3 deviations apart
 MOST_OTHERS = 0.6  # a window that holds most of the other rows too tells nothing apart
 NARROW = 0.15  # unless it covers no more than this share of the column's span
-REMEMBERED_COLUMNS = 1024  # a column's windows take 50 kB
+REMEMBERED_COLUMNS = 8192  # a column's windows take 70 kB
 LOST = 0.002  # the share of a bell-shaped cluster that its box may leave out
 
 
@@ -37,10 +37,14 @@ def reach(n_columns: int) -> float:
     return -NormalDist().inv_cdf(LOST / 2 / n_columns)
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=1)
 def _flanked(bins: Bins) -> dict[int, tuple[np.ndarray, np.ndarray]]:
     """The windows of the columns that have been scanned, for the latest bins."""
     return {}
+
+
+def forget_windows() -> None:
+    _flanked.cache_clear()
 
 
 def find_bumps(counts: np.ndarray, bins: Bins, least_z: float, wanted: int = 1) -> np.ndarray:
@@ -112,11 +116,13 @@ class Marginals:
         lacking = scan.excess_z(present - inside, present, all_others - others, all_others)
         return math.copysign(math.hypot(z, lacking), z)
 
-    def concentrations(self, counts: np.ndarray, share: float) -> list[tuple[int, int, int, float]]:
+    def concentrations(
+        self, counts: np.ndarray, share: float, usable: np.ndarray | bool = True
+    ) -> list[tuple[int, int, int, float]]:
         """(column, start, stop, z) wherever this share of a region crowds into bins of its own."""
         found = np.zeros((len(counts), 3))
         scan.find_concentrations(counts, self.running, share, found)
-        columns = np.flatnonzero(ENRICHED * found[:, 0] < share)
+        columns = np.flatnonzero(usable & (ENRICHED * found[:, 0] < share))
         runs = zip(columns.tolist(), found[columns, 1:].astype(int).tolist(), strict=True)
         return [
             (c, start, stop, self.enrichment(counts[c], c, start, stop))
@@ -224,7 +230,7 @@ def on_level_plateau(
     steps = mean + sd * np.array([-9, -6, -3, 3, 6, 9])
     seen = (steps[:-1] >= edges[0]) & (steps[1:] <= edges[-1]) & (np.arange(5) != 2)
     flanks = rows_between(counts, edges, steps)[seen]
-    if len(flanks) < n_flanks or flanks.sum() < 12:
+    if len(flanks) < n_flanks or flanks.sum() < 10 * n_flanks:
         return False
     # The nearer flank of a Cauchy tail, the heaviest in use, holds three times the further one.
     return bool(flanks.max() - 2 * flanks.min() < math.sqrt(flanks.sum()))

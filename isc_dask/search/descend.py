@@ -10,7 +10,6 @@ from isc_dask.kernels.bell import ENRICHED, PURE, rows_in
 from isc_dask.model.region import Region, Window
 from isc_dask.search import density
 from isc_dask.search.boxes import count_boxes
-from isc_dask.search.density import Marginals
 from isc_dask.search.rows import Rows
 from isc_dask.search.scope import Scope
 
@@ -25,10 +24,15 @@ BATCH_CELLS = 2**22  # of histograms asked for at once
 
 @dataclass(frozen=True)
 class _Descent:
+    """`strong` says that the seed is significant alone. `retreat` is where to go on from if the
+    last division comes to nothing.
+    """
+
     region: Region
-    strong: bool  # whether its seed would be significant alone
+    strong: bool
     dropped: tuple[int, ...] = ()
     idle_rounds: int = 0
+    retreat: "_Descent | None" = None
 
     def unused(self, n_columns: int) -> np.ndarray:
         """Columns that may still be included. One that was excluded twice stays out."""
@@ -39,7 +43,12 @@ class _Descent:
         return unused
 
     def extended(self, windows: tuple[Window, ...]) -> "_Descent":
-        return _Descent(Region(self.region.windows + windows), self.strong, self.dropped)
+        return replace(self, region=Region(self.region.windows + windows), idle_rounds=0)
+
+    def divided(self, window: Window) -> "_Descent":
+        barred = replace(self, dropped=(*self.dropped, window.column, window.column), retreat=None)
+        may_retreat = self.strong and len(self.dropped) < PATIENCE
+        return replace(self.extended((window,)), retreat=barred if may_retreat else None)
 
 
 def descend(rows: Rows, scope: Scope, seeds: Iterable[Region]) -> list[Region]:
@@ -88,41 +97,32 @@ def _advance(
             settled.append(descent.region)
 
     for at, before in enumerate(descents):
-        least_z = scope.strict_z if before.idle_rounds else PROPOSAL_Z
-        region, jitter = _refit(before.region, scope.marginals, histograms[at], counts[at], least_z)
-        if len(before.region.windows) <= 1 + before.strong and not before.idle_rounds:
-            # A rare cluster, or one on a slope, fits badly at first. One more column will tell.
-            region = replace(region, windows=before.region.windows)
+        region, still = _refit(before, scope, histograms[at], counts[at])
         if not region.windows or region.size < scope.least_rows:
+            going += [before.retreat] if before.retreat else []
             continue
-        # A window around a lumpy cluster may swing to and fro while its rows stay the same.
-        steady = abs(region.size - before.region.size) < MOST_TURNOVER * region.size
-        if steady and (region.quality > PURE or before.idle_rounds >= PATIENCE // 2):
-            jitter = 0.0
-        lost = before.region.columns - region.columns
-        descent = _Descent(
-            region, before.strong, (*before.dropped, *sorted(lost)), before.idle_rounds + 1
-        )
-        unused = descent.unused(scope.bins.n_columns)
-        if lost and len(region.windows) == 1 and not before.strong:
-            continue  # a faint seed whose second column came to nothing
+        lost = sorted(before.region.columns - region.columns)
+        dropped, idle_rounds = (*before.dropped, *lost), before.idle_rounds + 1
+        descent = _Descent(region, before.strong, dropped, idle_rounds, before.retreat)
         if lost:
-            wait(descent)
-        elif steered := steered_windows(region, scope, histograms[at], unused, scope.rate):
+            if before.strong or len(region.windows) > 1:  # else a faint seed came to nothing
+                wait(descent)
+            continue
+        unused = descent.unused(scope.bins.n_columns)
+        if steered := steered_windows(region, scope, histograms[at], unused, scope.rate):
             going += [descent.extended((window,)) for window in steered]
         elif describing := _describing_windows(region, scope, counts[at], unused):
             going.append(descent.extended(describing))
-        elif len(region.windows) > 2 and not (before.idle_rounds and jitter < MOST_JITTER):
+        elif len(region.windows) > 2 and not still:
             wait(descent)  # a deep region is looked into once, when it stands still
         else:
-            undescribed[at] = descent, jitter < MOST_JITTER and before.idle_rounds > 0
+            undescribed[at] = descent, unused, still
 
     if undescribed:
         bumps = density.find_bumps(counts[list(undescribed)], scope.bins, PROPOSAL_Z)[:, :, 0]
-        for found, (at, (descent, still)) in zip(bumps, undescribed.items(), strict=True):
-            unused = descent.unused(scope.bins.n_columns)
+        for found, (at, (descent, unused, still)) in zip(bumps, undescribed.items(), strict=True):
             if window := _dividing_window(descent.region, scope, counts[at], found, unused):
-                going.append(descent.extended((window,)))
+                going.append(descent.divided(window))
             elif still:
                 settled.append(descent.region)
             elif descent.strong or len(descent.region.windows) > 1:
@@ -131,30 +131,38 @@ def _advance(
 
 
 def _refit(
-    region: Region, marginals: Marginals, histograms: np.ndarray, counts: np.ndarray, least_z: float
-) -> tuple[Region, float]:
+    descent: _Descent, scope: Scope, histograms: np.ndarray, counts: np.ndarray
+) -> tuple[Region, bool]:
     """Retune each window among the rows that fit the others, and drop those that do not stand out.
 
-    Also returns how far the least stable window moved, in its own deviations.
+    Also returns whether the region stands still, with every window significant.
     """
-    first = region.windows[0]
+    before, marginals, fresh = descent.region, scope.marginals, not descent.idle_rounds
+    first, strict_z = before.windows[0], scope.strict_z
     size = float(histograms[first.column, first.low : first.high + 1].sum())
-    n_free = sum(not window.fixed for window in region.windows)
-    windows, mass, evidence, jitter = [], size, 0.0, 0.0
-    for old in region.windows:
+    # A rare cluster, or one on a slope, fits badly at first. One more column will tell.
+    if fresh and len(before.windows) <= 1 + descent.strong:
+        return Region(before.windows, size, size, before.evidence), False
+
+    n_free = sum(not window.fixed for window in before.windows)
+    windows, mass, evidence, jitter, weakest = [], size, 0.0, 0.0, math.inf
+    for old in before.windows:
         if old.fixed:
             windows.append(old)
             evidence += size
             continue
         own = counts[old.column]
         new, in_bell, z = marginals.retune(old, own, n_free)
-        if z >= least_z and marginals.is_narrow(new):
+        if z >= (PROPOSAL_Z if fresh else strict_z) and marginals.is_narrow(new):
             windows.append(new)
-            evidence += z * z / 2
+            evidence, weakest = evidence + z * z / 2, min(weakest, z)
             mass = min(mass, size * in_bell / max(rows_in(own, old.low, old.high + 1)[0], 1.0))
-            moved = abs(new.mean - old.mean) / old.sd, abs(math.log(new.sd / old.sd))
-            jitter = max(jitter, *moved)
-    return Region(tuple(windows), size, mass, evidence), jitter
+            jitter = max(jitter, abs(new.mean - old.mean) / old.sd, abs(math.log(new.sd / old.sd)))
+    # A window around a lumpy cluster may swing to and fro while its rows stay the same.
+    steady = abs(size - before.size) < MOST_TURNOVER * size
+    steady &= mass > PURE * size or descent.idle_rounds >= PATIENCE // 2
+    still = weakest >= strict_z and (jitter < MOST_JITTER or steady)
+    return Region(tuple(windows), size, mass, evidence), still
 
 
 def steered_windows(
@@ -205,8 +213,8 @@ def _describing_windows(
     if WHOLE * region.size < scope.settings.least_rows(level).max() * scope.rate:
         return ()
     usable, windows = unused & scope.settings.automatic(level), []
-    for column, start, stop, z in marginals.concentrations(counts, WHOLE):
-        if usable[column] and z > scope.strict_z:
+    for column, start, stop, z in marginals.concentrations(counts, WHOLE, usable):
+        if z > scope.strict_z:
             window = marginals.fit_window(counts[column], column, start, stop, level)
             if marginals.is_narrow(window):
                 windows.append(window)
@@ -220,7 +228,7 @@ def _dividing_window(
     """The most significant bump that is this region's own."""
     settings, marginals, level = scope.settings, scope.marginals, len(region.windows) + 1
     target = settings.target_quality
-    if target is not None and level > 2 and region.quality >= target:
+    if target is not None and level > 3 and region.quality >= target:
         return None
     # Only the first step is a gamble: a weak bump in a settled region would just fray it.
     gamble = level == 2 and not region.steered

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import compress
+from itertools import combinations, compress
 
 import numpy as np
 
@@ -75,12 +75,31 @@ def overlaps(regions: Sequence[Region], shared: np.ndarray) -> np.ndarray:
     return overlap & overlap.T
 
 
+def _unite_twins(rows: Rows, regions: Sequence[Region]) -> list[Region]:
+    """Regions that hold the same rows are one cluster, of which each lacks a column or two."""
+    united = list(regions)
+    pairs = [
+        (a, b)
+        for a, b in combinations(range(len(regions)), 2)
+        if not (regions[a].steered or regions[b].steered)
+        and 3 * len(regions[a].columns & regions[b].columns)
+        >= 2 * len(regions[a].columns | regions[b].columns)
+    ]
+    shared, gone = shared_rows(rows, regions) if pairs else np.zeros((0, 0)), set()
+    for a, b in pairs:
+        if a not in gone and shared[a, b] >= (1 - LEAST_OWN) * max(shared[a, a], shared[b, b]):
+            added = tuple(w for w in regions[b].windows if w.column not in united[a].columns)
+            united[a] = replace(united[a], windows=united[a].windows + added)
+            gone.add(b)
+    return [region for at, region in enumerate(united) if at not in gone]
+
+
 def prune(rows: Rows, scope: Scope, regions: Sequence[Region]) -> list[Region]:
     """Drop slices of a parent, mere intersections, and parents without rows of their own.
 
     Afterwards `mass` counts only the rows that are in none of a region's children.
     """
-    regions = list(regions)
+    regions = _unite_twins(rows, regions)
     contains = containment(regions)
     if not contains.any():
         return regions

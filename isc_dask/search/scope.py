@@ -1,6 +1,7 @@
 """What every stage of one search needs to know."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -38,7 +39,7 @@ class Scope:
         """
         return min(self.settings.min_cluster_size, FEWEST_ROWS) * self.rate
 
-    @property
+    @cached_property
     def strict_z(self) -> float:
         """The z that the best of all windows in all columns must pass."""
         return density.strict_z(density.N_WINDOWS * self.bins.n_columns)

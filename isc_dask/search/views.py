@@ -103,7 +103,9 @@ def find_views(
     ]
     if not is_screened(len(columns)):
         n_orders = int(np.clip(MOST_FEATURES // 4 // max(len(columns), 1), 2, MOST_ORDERS))
-        return _dependent_sets(rows, rate, histograms, columns, n_orders if thorough else 2)
+        if not thorough:
+            n_orders = 2 if len(columns) <= SCREENED else 1
+        return _dependent_sets(rows, rate, histograms, columns, n_orders)
     wanted = int(np.clip(n_rows // 2, 2, SCREENED))  # two rows to learn each column
     screens = (
         _lopsided(histograms, columns, scope.bins, wanted),

@@ -13,7 +13,7 @@ from isc_dask.model.cluster import SubspaceCluster
 from isc_dask.model.fitted import Fitted
 from isc_dask.model.settings import Settings
 from isc_dask.model.table import Table
-from isc_dask.search import describe, hierarchy, identity, levels, local, sample
+from isc_dask.search import density, describe, hierarchy, identity, levels, local, sample
 from isc_dask.search.assign import Labeller
 from isc_dask.search.bumps import find_bump_clusters
 from isc_dask.search.explain import Explanation, explain
@@ -185,5 +185,6 @@ def fit_table(
         skipped=dict(table.skipped),
         notes=(),
     )
+    density.forget_windows()
     notes = report.notes(fitted, settings, len(searched.explanation.nodes), backend.sites[0].named)
     return replace(fitted, notes=(*table.notes, *notes)), labels
