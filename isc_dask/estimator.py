@@ -14,7 +14,7 @@ from isc_dask import parameters
 from isc_dask.io.inputs import as_table
 from isc_dask.kernels.cache import announcing_compilation
 from isc_dask.model.cluster import format_clusters
-from isc_dask.model.fitted import Fitted
+from isc_dask.model.fitted import Fitted, headline
 from isc_dask.model.table import Table
 from isc_dask.search.assign import Labeller
 from isc_dask.search.nearest import NearestLabeller
@@ -237,20 +237,15 @@ class ISC(ClusterMixin, BaseEstimator):
         self.n_features_in_ = len(fitted.columns)
         if fitted.named:
             self.feature_names_in_ = np.array(fitted.columns, dtype=object)
-        else:
-            vars(self).pop("feature_names_in_", None)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         return self
 
     def __str__(self) -> str:
         if not hasattr(self, "fitted_"):
             return repr(self)
-        fitted, n = self.fitted_, len(self.clusters_)
-        noise = 1 - sum(cluster.n_labelled for cluster in self.clusters_) / fitted.n_rows
-        title = (
-            f"{n} cluster{'s' * (n != 1)} in {fitted.n_rows:,} rows and "
-            f"{len(fitted.columns):,} columns; {max(noise, 0):.1%} of the rows are noise"
-        )
-        return "\n".join([title, *[format_clusters(self.clusters_)] * (n > 0), *fitted.notes])
+        table = [format_clusters(self.clusters_)] if self.clusters_ else []
+        return "\n".join([headline(self.fitted_), *table, *self.notes_])
 
     def _repr_html_(self) -> str:
         from isc_dask.views.html import model_html

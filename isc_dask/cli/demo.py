@@ -10,10 +10,11 @@ import numpy as np
 
 from isc_dask.cli.printing import say_model, say_table
 from isc_dask.cli.running import progress, scheduler
-from isc_dask.cli.terminal import counted, say
+from isc_dask.cli.terminal import say
 from isc_dask.datasets import PlantedCluster, make_subspace_clusters
 from isc_dask.estimator import ISC
 from isc_dask.io.columns import check_width
+from isc_dask.model.text import counted
 from isc_dask.sites.fit import STAGES
 
 _BLOCK_CELLS = 2**22

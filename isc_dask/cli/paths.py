@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Any
 
 from fsspec.implementations.local import LocalFileSystem
@@ -42,6 +43,7 @@ def check_results(arguments: Namespace) -> None:
     if "labels" in given:
         check_labels_path(given["labels"], overwrite=arguments.overwrite)
     if "report" in given:
+        import_module("isc_dask.plots")  # says so now if matplotlib is missing
         check_output_file(given["report"], overwrite=arguments.overwrite)
 
 

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from isc_dask.cli.terminal import counted, printable, say
+from isc_dask.cli.terminal import printable, say
 from isc_dask.estimator import ISC
-from isc_dask.model.text import format_table
+from isc_dask.model.text import counted, format_table
 
 _NAMES_SHOWN = 30
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from isc_dask.io.outputs import check_output_file, draft_beside, flush, local_path
+from isc_dask.io.outputs import check_output_file, replacing_file
 from isc_dask.model.table import Table
 
 _SEPARATORS = {".csv": ",", ".csv.gz": ",", ".tsv": "\t", ".tsv.gz": "\t"}
@@ -40,16 +40,9 @@ def write_labels(
     """
     check_labels_path(path, overwrite=overwrite)
     name = Path(path).name.lower()
-    target = local_path(path)
     separator = next((mark for end, mark in _SEPARATORS.items() if name.endswith(end)), None)
-    draft = draft_beside(target)
-    try:
+    with replacing_file(path, overwrite=overwrite) as draft:
         _write(_labelled_rows(table, labels), draft, separator, name.endswith(".gz"))
-        flush(draft)
-        check_labels_path(path, overwrite=overwrite)  # it may have appeared meanwhile
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _write(pieces: Iterator[pa.Table], path: Path, separator: str | None, gzip: bool) -> None:

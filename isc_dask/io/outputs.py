@@ -48,6 +48,20 @@ def flush(file: Path) -> None:
         os.fsync(written.fileno())
 
 
+@contextmanager
+def replacing_file(path: Location, *, overwrite: bool) -> Iterator[Path]:
+    """Yield a new file's path, which takes the place of `path` if the block succeeds."""
+    target = local_path(path)
+    draft = draft_beside(target)
+    try:
+        yield draft
+        flush(draft)
+        check_output_file(path, overwrite=overwrite)  # it may have appeared meanwhile
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
 def _set_aside(folder: Path) -> Path:
     return folder.parent / f".{folder.name}.replaced"
 

@@ -24,7 +24,7 @@ def best_bump(
     missing = scores.shape[1] - 1
     one = np.uint64(1)
     for row in range(codes.shape[0]):
-        best, winner = np.float32(0), -1
+        best, winner = np.float32(0), np.int64(-1)
         for word in range(misses.shape[0]):
             once = twice = np.uint64(0)
             for at in range(len(used)):

@@ -31,13 +31,13 @@ class BumpTables:
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Divides the rows of the earlier node `parent`, or of the table if that is -1, into groups of pieces.
+    """Divides the rows of the earlier node `parent` into groups of pieces.
 
-    A split of the table leaves out rows won by a bump in `outside`. `coordinates[i, code]` places a row along
-    `columns[i]`. A row takes the group of the nearest of `centres`, unless its squared distance
-    exceeds that piece's entry in `reaches`. Where the runner-up group `h` is parted from that
-    group `g` by a straight valley, it takes `h` instead if `axes[g, h] @ row > cuts[g, h]`.
-    Group `g` is node `nodes[g]`, or noise if that is -1.
+    If `parent` is -1 it divides the table, less the rows won by a bump in `outside`.
+    `coordinates[i, code]` places a row along `columns[i]`. A row takes the group of the nearest
+    of `centres`, unless its squared distance exceeds that piece's entry in `reaches`. Where the
+    runner-up group `h` is parted from that group `g` by a straight valley, it takes `h` instead
+    if `axes[g, h] @ row > cuts[g, h]`. Group `g` is node `nodes[g]`; group -1 is noise.
     """
 
     parent: int

@@ -12,7 +12,7 @@ class Bins:
 
     Bins 0 and `n_bins[j] - 1` are open-ended and, like the padding after them, have no width.
     `means` is the typical value in each bin. `single` marks bins in which one value was seen, and
-    `spikes` those where it is heaped. Histograms have one more slot than there are bins, for missing values.
+    `spikes` those where it is heaped. Histograms have one more slot, for missing values.
     """
 
     edges: np.ndarray

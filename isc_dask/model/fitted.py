@@ -8,6 +8,7 @@ from isc_dask.model.assigner import Assigner
 from isc_dask.model.cluster import SubspaceCluster
 from isc_dask.model.levels import Level, Preference
 from isc_dask.model.sites import Site, Traffic
+from isc_dask.model.text import counted, format_share
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,3 +60,12 @@ class Fitted:
     alignment: Alignment | None
     skipped: dict[str, str]
     notes: tuple[str, ...]
+
+
+def headline(fitted: Fitted) -> str:
+    n_noise = max(fitted.n_rows - sum(cluster.n_labelled for cluster in fitted.clusters), 0)
+    return (
+        f"{counted(len(fitted.clusters), 'cluster')} in {counted(fitted.n_rows, 'row')} and "
+        f"{counted(len(fitted.columns), 'column')}; "
+        f"{format_share(n_noise / fitted.n_rows)} of the rows are noise"
+    )

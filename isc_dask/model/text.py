@@ -31,3 +31,12 @@ def format_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     widths[-1] = 0
     lines = ("  ".join(map(str.rjust, row, widths)) for row in (header, *rows))
     return "\n".join(lines)
+
+
+def format_share(share: float) -> str:
+    """A percentage that does not round a few rows to none."""
+    return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}"
+
+
+def counted(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'s' * (n != 1)}"

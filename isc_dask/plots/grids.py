@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from isc_dask.model.fitted import Fitted
+from isc_dask.model.text import format_share
 from isc_dask.plots import canvas
 from isc_dask.plots.canvas import MOST_CLUSTERS, Model, Target
-from isc_dask.views.html import format_share
 
 CELL_WIDTH, CHARACTER_WIDTH = 0.16, 0.075  # inches
 MOST_PRINTED_SITES = 12  # with more, a cell is too narrow for its figure

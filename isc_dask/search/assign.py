@@ -63,7 +63,7 @@ def find_owners(codes: np.ndarray, picker: BumpPicker, splits: Sequence[Split]) 
     owners = [winners]
     if tables.overlaps.any():
         sample = Sample(codes, np.empty(0), tables.scores.shape[1] - 1)
-        for bump in np.flatnonzero(tables.overlaps.any(axis=0)):
+        for bump in np.flatnonzero(tables.overlaps.any(axis=0)).tolist():
             shared = np.append(tables.overlaps[:, bump], False)[winners]
             owners.append(np.where(shared & boxes.inside(sample, tables.box(bump)), bump, -1))
     for split in splits:

@@ -127,7 +127,7 @@ def _overlooked(attempt: Attempt, splits: Sequence[Split], jitter: np.ndarray) -
 
 
 def jitters(rows: Rows, scope: Scope, regions: Sequence[Region]) -> np.ndarray:
-    """The share of rows that each box gains when ε is nudged, beyond an independent background's."""
+    """The share of rows that each box gains when ε is nudged, beyond what chance adds."""
     nudged, chance, running = [], [], scope.marginals.running
     for region in regions:
         half = NUDGE * density.reach(len(region.windows))

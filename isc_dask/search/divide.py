@@ -115,7 +115,7 @@ def _describe(
 def _separating_columns(difference: np.ndarray, covariance: np.ndarray) -> list[int]:
     """Add the column that gains most Mahalanobis distance, until NEEDED of it is reached."""
     wanted = NEEDED * difference @ np.linalg.solve(covariance, difference)
-    chosen, reached = [], 0.0
+    chosen, reached = list[int](), 0.0
     while reached < wanted and len(chosen) < len(difference):
         gains = difference**2 / np.maximum(covariance.diagonal(), 1e-12)
         gains[chosen] = -1

@@ -63,10 +63,8 @@ class _Tree:
             ]
             gates = tuple(first + gate for gate in node.parents)
             self.nodes.append(replace(node, columns=columns, parents=parents + gates))
-        columns = set(split.columns.tolist())
-        outside = np.array(
-            [at for at, r in enumerate(self.regions) if r.columns & columns], np.int64
-        )
+        view = set(split.columns.tolist())
+        outside = np.array([at for at, r in enumerate(self.regions) if r.columns & view], np.int64)
         self.splits.append(
             replace(split, parent=parent, outside=outside, nodes=first + split.nodes)
         )

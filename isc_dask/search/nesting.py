@@ -103,7 +103,7 @@ def prune(rows: Rows, scope: Scope, regions: Sequence[Region]) -> list[Region]:
     contains = containment(regions)
     if not contains.any():
         return regions
-    outermost = [region.box for region in compress(regions, ~contains.any(axis=0))]
+    outermost = [region.box for region in compress(regions, contains.sum(axis=0) == 0)]
     background = rows.derive(claim, outermost).ask(count_free)[0]
     shared = shared_rows(rows, regions)
     alive = np.ones(len(regions), bool)
@@ -119,7 +119,7 @@ def prune(rows: Rows, scope: Scope, regions: Sequence[Region]) -> list[Region]:
             expected *= max(others, 0) / max(totals[window.column] - in_parent, 1)
         alive[child] &= regions[child].steered or in_cores > BEYOND_CHANCE * expected
 
-    for at in sorted(np.flatnonzero(alive), key=lambda at: -len(regions[at].windows)):
+    for at in sorted(np.flatnonzero(alive).tolist(), key=lambda at: -len(regions[at].windows)):
         region, inside = regions[at], contains[at] & alive
         children = inside & ~contains[inside].any(axis=0)
         if children.any() and not region.steered:
@@ -127,8 +127,8 @@ def prune(rows: Rows, scope: Scope, regions: Sequence[Region]) -> list[Region]:
             regions[at] = replace(region, mass=float(min(region.mass, unexplained)))
             alive[at] = regions[at].mass >= max(LEAST_OWN * shared[at, at], scope.least_rows)
 
-    for at in np.flatnonzero(alive):
-        region, parents = regions[at], np.flatnonzero(contains[:, at] & alive)
+    for at in np.flatnonzero(alive).tolist():
+        region, parents = regions[at], np.flatnonzero(contains[:, at] & alive).tolist()
         spanned = frozenset[int]().union(*(regions[parent].columns for parent in parents))
         if region.columns == spanned and not region.steered:
             alive[at] = False

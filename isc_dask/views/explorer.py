@@ -13,11 +13,11 @@ except ImportError as error:
     ) from error
 
 from isc_dask.estimator import ISC
+from isc_dask.model.fitted import headline
 from isc_dask.model.levels import Density
 from isc_dask.model.text import format_bounds
 from isc_dask.stepping import Stepper
 from isc_dask.views import panels
-from isc_dask.views.html import headline
 
 AUTOMATIC, INCLUDE, EXCLUDE = "if dense", "always", "never"
 EPS_DECADES = 1.0  # the ε slider reaches this far on either side of where it starts

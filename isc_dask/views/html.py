@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable, Sequence
 from html import escape
 
 from isc_dask.model.cluster import SHOWN_CLUSTERS, SHOWN_COLUMNS
-from isc_dask.model.fitted import Fitted
-from isc_dask.model.text import Bounds, format_bounds
+from isc_dask.model.fitted import Fitted, headline
+from isc_dask.model.text import Bounds, format_bounds, format_share
 
 RANGES_LENGTH = 160  # two or three lines of a cell
 
@@ -31,24 +31,6 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]], text: Collection
 
     body = element("tbody", *(line("td", row) for row in rows))
     return element("table", element("thead", line("th", header)), body)
-
-
-def format_share(share: float) -> str:
-    """A percentage that does not round a few rows to none."""
-    return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}"
-
-
-def counted(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'s' * (n != 1)}"
-
-
-def headline(fitted: Fitted) -> str:
-    n_noise = max(fitted.n_rows - sum(cluster.n_labelled for cluster in fitted.clusters), 0)
-    return (
-        f"{counted(len(fitted.clusters), 'cluster')} in {counted(fitted.n_rows, 'row')} and "
-        f"{counted(len(fitted.columns), 'column')}; "
-        f"{format_share(n_noise / fitted.n_rows)} of the rows are noise"
-    )
 
 
 def _brief(bounds: Bounds) -> str:

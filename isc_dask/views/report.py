@@ -13,10 +13,10 @@ from matplotlib import style
 from matplotlib.figure import Figure
 
 from isc_dask.analysis.agglomerate import n_leaves
-from isc_dask.io.outputs import Location, check_output_file, draft_beside, flush, local_path
-from isc_dask.model.fitted import Fitted
-from isc_dask.model.text import format_range
-from isc_dask.views.html import Html, clusters_table, element, format_share, headline, table
+from isc_dask.io.outputs import Location, check_output_file, replacing_file
+from isc_dask.model.fitted import Fitted, headline
+from isc_dask.model.text import format_range, format_share
+from isc_dask.views.html import Html, clusters_table, element, table
 
 MOST_PICTURES = 60  # of single clusters, so that the page stays small and quick to write
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -203,12 +203,5 @@ def report_html(fitted: Fitted) -> str:
 def write_report(fitted: Fitted, path: Location, *, overwrite: bool = False) -> None:
     """Write the page, whole or not at all. It holds counts and ranges, no rows and no scripts."""
     check_output_file(path, overwrite=overwrite)
-    page, target = report_html(fitted), local_path(path)
-    draft = draft_beside(target)
-    try:
-        draft.write_text(page, encoding="utf-8", errors="replace")
-        flush(draft)
-        check_output_file(path, overwrite=overwrite)  # it may have appeared meanwhile
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing_file(path, overwrite=overwrite) as draft:
+        draft.write_text(report_html(fitted), encoding="utf-8", errors="replace")
