@@ -210,7 +210,7 @@ def peers(options, folder):
     for name, (X, y) in tables.items():
         ours, score = median_seconds(partial(labels, X), 3), adjusted_rand_score(y, labels(X))
         print(f"{name:20} ISC {ours:.2f} s (ARI {score:.2f})", end="")
-        scaled = scale(SimpleImputer().fit_transform(X)).astype(np.float64)
+        scaled = np.ascontiguousarray(scale(SimpleImputer().fit_transform(X.astype(np.float64))))
         for rival, fit_predict in rivals.items():
             if rival != "HDBSCAN" or len(X) <= 35_000:  # it takes minutes on more
                 seconds, found = timed(partial(fit_predict, scaled))

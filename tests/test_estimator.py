@@ -153,3 +153,14 @@ def test_the_input_is_not_copied(model, order):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < table.nbytes / 2
+
+
+@pytest.mark.parametrize("shift", [-1000, 1000])
+@pytest.mark.parametrize("kind", ["blobs", "groups"])
+def test_rows_far_from_all_that_were_seen_are_noise(kind, shift):
+    rng = np.random.default_rng(0)
+    table = rng.normal(10 * rng.integers(3, size=(3000, 1)), 1, (3000, 3))
+    table = table if kind == "blobs" else correlated_groups(rng)[0]
+    model = ISC().fit(table[:1500])
+    assert (model.predict(table[1500:]) >= 0).mean() > 0.98
+    assert (model.predict(table + shift) == -1).all()

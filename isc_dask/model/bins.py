@@ -45,7 +45,8 @@ class Bins:
             counts[..., columns, codes] = 0
             beside = self.widths[columns, codes - 1] + self.widths[columns, codes + 1]
             rows = counts[..., columns, codes - 1] + counts[..., columns, codes + 1]
-            share = np.minimum(self.widths[columns, codes] / np.maximum(beside, 1e-300), 1)
+            own = self.widths[columns, codes]
+            share = own / np.maximum(beside, own + 1e-300)
             counts[..., columns, codes] = rows * share
         return counts
 

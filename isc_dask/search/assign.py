@@ -88,7 +88,7 @@ class Labeller:
 
     @cached_property
     def encoder(self) -> Encoder:
-        return Encoder(self.assigner.bins)
+        return Encoder(self.assigner.bins, lenient=True)
 
     def owners(self, codes: np.ndarray) -> np.ndarray:
         return self.clusters.take(find_owners(codes, self.picker, self.assigner.splits))

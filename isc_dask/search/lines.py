@@ -80,7 +80,11 @@ def shrunken_covariances(
 ) -> np.ndarray:
     """The mean covariance of each pair, drawn towards a sphere the fewer rows it has."""
     pooled, n_columns = covariances.mean(axis=1), len(blur)
-    ridge = (n_columns / sizes.sum(axis=1) + RIDGE) * np.einsum("pii->p", pooled) / n_columns
+    ridge = (
+        (n_columns / np.maximum(sizes.sum(axis=1), 1) + RIDGE)
+        * np.einsum("pii->p", pooled)
+        / n_columns
+    )
     return pooled + np.diag(blur) + ridge[:, None, None] * np.eye(n_columns)
 
 
@@ -99,7 +103,7 @@ def find_valleys_between(
 
     # Each row drew the axis towards itself. Moving it back by its expected pull puts it about
     # where an axis fitted without it would, so that few rows in many columns make no valley.
-    shares = sizes / sizes.sum(axis=1, keepdims=True)
+    shares = sizes / np.maximum(sizes.sum(axis=1, keepdims=True), 1)
     pulls = np.einsum("pij,psij->ps", inverses, covariances) / np.maximum(sizes - 1, 1)
     pulls *= 1 + shares * (1 - shares) * (places[:, 1:] - places[:, :1])
     offsets = (pulls * [1, -1] - low[:, None]) * steps

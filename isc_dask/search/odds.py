@@ -66,11 +66,6 @@ def bump_tables(
         if window.fixed:
             row[:-1] = BARRED
             row[window.low : window.high + 1] = -np.log(window.share)
-        # An open bin next to the window holds the bell's own tail.
-        last = bins.n_bins[window.column] - 1
-        for end, beside in ((0, 1), (last, last - 1)):
-            if window.low <= end <= window.high:
-                row[end] = row[beside]
 
     n_noise += sum(max(region.size - region.mass, 0.0) for region in regions)
     priors = [

@@ -42,7 +42,8 @@ class Frame:
         at = bins.quantiles(histograms[columns], [0.05, 0.5, 0.95])
         low, middle, high = np.take_along_axis(means, at, axis=1).T[:, :, None]
         wild = (high > low) & (np.abs(means - middle) > WILD * (high - low))
-        weights = counts * ~wild / (counts * ~wild).sum(axis=1, keepdims=True)
+        wild |= bins.widths[columns] == 0
+        weights = counts * ~wild / np.maximum((counts * ~wild).sum(axis=1, keepdims=True), 1e-9)
         # A column that is nearly all one value has no bulk to measure.
         fallback = 5 * (weights * np.abs(means - middle)).sum(axis=1, keepdims=True) + 1e-300
         down, up = (np.where(high > low, side, fallback) for side in (middle - low, high - middle))

@@ -12,6 +12,7 @@ from isc_dask.model.bins import Bins
 
 TILE_CELLS = 2**16  # a tile's values and codes stay in a core's cache between kernels
 GUIDE_CELLS = 2**22
+MARGIN = 0.05  # of a column's range: the next row of even a small table is seldom further out
 
 
 class InfiniteValueError(ValueError):
@@ -60,14 +61,24 @@ def drawn(hashes: np.ndarray, rate: float) -> np.ndarray:
 
 
 class Encoder:
-    """Turns tiles of values into bin codes."""
+    """Turns tiles of values into bin codes.
 
-    def __init__(self, bins: Bins) -> None:
+    With `lenient`, the outermost closed bins also take values a little beyond them, so that the
+    open bins hold only values unlike any that were seen.
+    """
+
+    def __init__(self, bins: Bins, lenient: bool = False) -> None:
         n_columns = bins.n_columns
         closed = np.arange(1, bins.missing + 1) < bins.n_bins[:, None]
         self.limits = np.where(closed, bins.edges[:, 1:], np.inf)
+        every = np.arange(n_columns)
+        for end, sign, outer in (
+            ((0, -1, 1), (bins.n_bins - 2, 1, bins.n_bins - 2)) if lenient else ()
+        ):
+            margin = np.maximum(3 * bins.widths[every, outer], MARGIN * np.ptp(bins.edges, axis=1))
+            self.limits[every, end] += sign * margin
         # The guide spans the bulk of the bins and a margin; any beyond are reached by stepping.
-        every, trim = np.arange(n_columns), bins.n_bins // 64
+        trim = bins.n_bins // 64
         low, high = bins.edges[every, trim], bins.edges[every, bins.n_bins - trim]
         origins = np.maximum(low - (high - low) / 4, bins.edges[:, 0])
         span = np.minimum(high + (high - low) / 4, bins.edges[:, -1]) - origins
