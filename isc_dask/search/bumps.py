@@ -57,11 +57,12 @@ def find_bump_clusters(
     seeds = [*(Region((window,)) for window in steered), *start]
     found = _settle(rows.derive(boxes.claim, []), scope, certain, seeds, []) if seeds else []
     for _ in range(MAX_PASSES):
-        found += _search_unclaimed(rows, scope, certain, found, True, faint)
-        # A cluster of another view shares its rows with those found, but not its columns.
-        crossing = _search_unclaimed(rows, scope, certain, found, False, False) if found else []
-        found += crossing
-        if not crossing:
+        # A cluster of another view shares its rows with those found, but not its columns. A faint
+        # one shows only when all of their rows are out of the way.
+        found += _search_unclaimed(rows, scope, certain, found, whole_rows=False)
+        hidden = _search_unclaimed(rows, scope, certain, found, whole_rows=True) if faint else []
+        found += hidden
+        if not hidden:
             break
     return distinct(_truncate(region, scope.settings) for region in prune(rows, scope, found))
 
@@ -78,15 +79,10 @@ def _settle(
 
 
 def _search_unclaimed(
-    rows: Rows,
-    scope: Scope,
-    certain: Sequence[Region],
-    known: list[Region],
-    whole_rows: bool,
-    faint: bool,
+    rows: Rows, scope: Scope, certain: Sequence[Region], known: list[Region], whole_rows: bool
 ) -> list[Region]:
     """New clusters among the rows, or else the cells, that no cluster claims."""
-    least_z = PROPOSAL_Z if faint else scope.strict_z
+    least_z = PROPOSAL_Z if whole_rows else scope.strict_z
     found, tried = list(known), list[Region]()
     for _ in range(MAX_PASSES):
         claimed = rows.derive(boxes.claim, [region.box for region in found], whole_rows)

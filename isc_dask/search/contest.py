@@ -102,10 +102,10 @@ def _suspects(attempt: Attempt, doubtful: np.ndarray, distinct: np.ndarray) -> n
         suspects = doubtful
     if not (suspects & (_shares(regions, np.maximum) > BROAD)).any() and suspects.any():
         suspects = suspects & _touching(regions, [g.split.columns for g in left.groupings])
-    if left.n_rows > AMPLE * attempt.n_rows:
-        suspects = suspects | _touching(
-            regions, [v for v in left.views if len(v) <= FIGURE_COLUMNS]
-        )
+    # Bumps that lie wholly within a figure of a few columns may all be its arcs.
+    for view in left.views:
+        if len(view) <= FIGURE_COLUMNS and (left.n_rows > AMPLE * attempt.n_rows or left.groupings):
+            suspects = suspects | (doubtful & [r.columns <= set(view.tolist()) for r in regions])
     return suspects
 
 
@@ -128,14 +128,12 @@ def _overlooked(attempt: Attempt, splits: Sequence[Split], jitter: np.ndarray) -
 
 def jitters(rows: Rows, scope: Scope, regions: Sequence[Region]) -> np.ndarray:
     """The share of rows that each box gains when ε is nudged, beyond what chance adds."""
-    nudged, chance, running = [], [], scope.marginals.running
+    nudged, chance = [], []
     for region in regions:
         half = NUDGE * density.reach(len(region.windows))
         wider = [(w.column, *scope.marginals.bins_around(w, half)) for w in region.windows]
-        others = scope.marginals.n_rows - region.size
         for box in (region.box, np.array(wider, np.int64)):
-            within = running[box[:, 0], box[:, 2] + 1] - running[box[:, 0], box[:, 1]] - region.size
-            chance.append(others * np.prod(np.clip(within / max(others, 1), 0, 1)))
+            chance.append(scope.marginals.by_chance(box, region.size))
             nudged.append(box)
     sizes = rows.ask(boxes.count_inside, nudged)
     beyond_chance = sizes - chance

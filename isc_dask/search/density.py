@@ -116,6 +116,13 @@ class Marginals:
         lacking = scan.excess_z(present - inside, present, all_others - others, all_others)
         return math.copysign(math.hypot(z, lacking), z)
 
+    def by_chance(self, box: np.ndarray, n_own: float) -> float:
+        """The rows that independent columns would put in a box, beside `n_own` of its own."""
+        columns, low, high = box.T
+        within = self.running[columns, high + 1] - self.running[columns, low] - n_own
+        others = self.n_rows - n_own
+        return float(others * np.prod(np.clip(within / max(others, 1), 0, 1)))
+
     def concentrations(
         self, counts: np.ndarray, share: float, usable: np.ndarray | bool = True
     ) -> list[tuple[int, int, int, float]]:

@@ -7,7 +7,7 @@ import numpy as np
 from isc_dask.kernels import pieces as kernels
 from isc_dask.kernels.scan import excess_z
 from isc_dask.search import density
-from isc_dask.search.pieces import Cut, Pieces
+from isc_dask.search.pieces import Cut, Pieces, on_grid, sum_products
 from isc_dask.search.rows import Rows
 
 N_STEPS = 64  # bins along a line
@@ -16,6 +16,8 @@ RIDGE = 0.07  # share of the mean variance added in all directions, so that none
 # A valley where the groups' means say it should be needs little evidence; one that is the best
 # of all windows needs much more. Together they fire on 1% of single bells and boxes.
 EXPECTED_Z, SEARCHED_Z = 2.0, 4.5
+# Refitting a cut can dig a valley of its own into few rows, or into the steps of a coarse column.
+REFITS, AMPLE, COARSE = 4, 100, 0.005  # times; rows per column; share of the variance that is blur
 
 
 @dataclass(frozen=True)
@@ -32,12 +34,14 @@ class Lines:
 class Valley:
     """Rows with `axis @ row > cut` are on the second group's side.
 
-    `depth` is the density in the valley over that of the lower peak.
+    `depth` is the density in the valley over that of the lower peak. Unless it is `clear`, it is
+    only the best place for a cut.
     """
 
     depth: float
     axis: np.ndarray
     cut: float
+    clear: bool = False
 
 
 def count_lines(shard: Cut, groups: np.ndarray, lines: Lines, n_steps: int) -> np.ndarray:
@@ -68,11 +72,11 @@ def blurred(histograms: np.ndarray, variances: np.ndarray) -> np.ndarray:
     return counts
 
 
-def even_valleys(counts: np.ndarray) -> np.ndarray:
+def even_valleys(counts: np.ndarray, depth: float = density.VALLEY_DEPTH) -> np.ndarray:
     """`density.find_valleys` for histograms with bins of one width."""
     n_lines, n_steps = counts.shape
     edges = np.tile(np.arange(n_steps + 1.0), (n_lines, 1))
-    return density.find_valleys(counts, edges, np.full(n_lines, n_steps))
+    return density.find_valleys(counts, edges, np.full(n_lines, n_steps), depth)
 
 
 def shrunken_covariances(
@@ -89,9 +93,17 @@ def shrunken_covariances(
 
 
 def find_valleys_between(
-    rows: Rows, groups: np.ndarray, merged: Pieces, pairs: np.ndarray, blur: np.ndarray
-) -> list[Valley | None]:
-    """For each pair of groups, the valley along their Fisher axis, if there is one."""
+    rows: Rows,
+    groups: np.ndarray,
+    merged: Pieces,
+    pairs: np.ndarray,
+    blur: np.ndarray,
+    expecting: bool = True,
+) -> list[Valley]:
+    """For each pair of groups, the best valley along their Fisher axis.
+
+    `expecting` is false if the groups were made by looking for this very valley.
+    """
     sizes, means, covariances = merged.sizes[pairs], merged.means[pairs], merged.covariances[pairs]
     inverses = np.linalg.inv(shrunken_covariances(sizes, covariances, blur))
     axes = np.einsum("pij,pj->pi", inverses, means[:, 1] - means[:, 0])
@@ -112,16 +124,60 @@ def find_valleys_between(
 
     centres = places * steps + offsets
     expected = _expected_valleys(counts, centres, spreads * steps + 0.3)
-    valleys: list[Valley | None] = []
+    valleys, dips = [], even_valleys(counts, 1.0)
     for line, (z, start, stop, depth) in enumerate(even_valleys(counts)):
         at = (start + stop) / 2
         margin = z - SEARCHED_Z if centres[line, 0] < at < centres[line, 1] else -np.inf
-        if expected[line][0] - EXPECTED_Z > margin:
+        if expecting and expected[line][0] - EXPECTED_Z > margin:
             z, at, depth = expected[line]
             margin = z - EXPECTED_Z
-        cut = at + low[line] * steps[line, 0]
-        valleys.append(Valley(depth, lines.axes[line], cut) if margin > 0 else None)
+        if margin <= 0:
+            at = dips[line, 1:3].mean()
+            at = at if centres[line, 0] < at < centres[line, 1] else centres[line].mean()
+        valleys.append(Valley(depth, lines.axes[line], at + low[line] * steps[line, 0], margin > 0))
     return valleys
+
+
+def _sides(shard: Cut, members: np.ndarray, valley: Valley) -> Cut:
+    """The rows of some pieces, as two pieces on either side of a cut. Incomplete rows drop out."""
+    points = shard.points[np.append(members, False)[shard.pieces]]
+    places = np.zeros(len(points))
+    for values, weight in zip(points.T, valley.axis, strict=True):  # BLAS rounds by position
+        places += weight * values.astype(np.float64)
+    return Cut(points, np.where(np.isnan(places), -1, places > valley.cut).astype(np.int32))
+
+
+def find_valley_within(
+    rows: Rows, members: np.ndarray, pieces: Pieces, blur: np.ndarray
+) -> Valley | None:
+    """Cut a group at its clearest dip in one column, and refit the cut to its own two sides."""
+    group = np.where(members, 0, -1)
+    whole = pieces.grouped(group)
+    mean, variances = whole.means[0], whole.covariances[0].diagonal()
+    if whole.sizes[0] < AMPLE * len(blur) or (blur > COARSE * variances).any():
+        return None
+    steps = N_STEPS / (2 * EXTENT * np.sqrt(variances))
+    offsets, ends = N_STEPS / 2 - steps * mean, np.zeros((len(blur), 1), np.int64)
+    lines = Lines(ends, np.diag(steps), offsets[:, None], np.tile(mean, (len(blur), 1)))
+    # Along one column the bins show through, and most where they are wide, so the blur is too.
+    counts = blurred(rows.ask(count_lines, group, lines, N_STEPS), np.full(len(blur), 3.0))
+    dips = even_valleys(counts, 1.0)
+    column = dips[:, 0].argmax()
+    z, start, stop, depth = dips[column]
+    if z < EXPECTED_Z:
+        return None
+    valley = Valley(depth, lines.axes[column], (start + stop) / 2 - offsets[column])
+    for _ in range(REFITS):
+        sides = rows.derive(_sides, members, valley)
+        halves = Pieces(*sides.ask(sum_products, on_grid(np.array([mean, mean]))))
+        if halves.sizes.min() < AMPLE:
+            break
+        (valley,) = find_valleys_between(
+            sides, np.arange(2), halves, np.array([[0, 1]]), blur, False
+        )
+        if valley.clear:
+            return valley
+    return None
 
 
 def _expected_valleys(

@@ -20,7 +20,7 @@ class NearestLabeller(Labeller):
         low, high = np.take_along_axis(
             bins.means, bins.quantiles(fitted.histograms, [0.05, 0.95]), 1
         ).T
-        self.spreads = np.where(high > low, high - low, np.ptp(bins.edges, axis=1))
+        self.spreads = np.where(high > low, high - low, np.ptp(bins.edges, axis=1) + 1e-300)
         self.centres = []
         for cluster, profile in zip(fitted.clusters, fitted.profiles, strict=True):
             if cluster.n_labelled:

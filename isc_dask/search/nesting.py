@@ -1,6 +1,6 @@
 """Which regions contain or overlap which, and which of them say nothing new."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations, compress
 
@@ -15,6 +15,7 @@ from isc_dask.search.rows import Rows
 from isc_dask.search.scope import Scope
 
 LEAST_OWN = 0.1  # a parent with fewer rows of its own is only its children's fringe
+OFFSET = 3.0  # times their summed deviations, two bells may differ in a column; half that overall
 BEYOND_CHANCE = 2.0  # rows must meet this many times as often as independent columns make them
 
 
@@ -24,11 +25,17 @@ def shared_rows(rows: Rows, regions: Sequence[Region]) -> np.ndarray:
     return rows.ask(count_shared, [region.box for region in regions])
 
 
-def _lies_in(inner: Window, outer: Window) -> bool:
-    if outer.fixed:
-        return outer.low <= (inner.low + inner.high) / 2 <= outer.high
-    # The outer bell was fitted without the inner one's rows, which may sit to one side of it.
-    return abs(inner.mean - outer.mean) <= 3 * (inner.sd + outer.sd)
+def _lies_in(inner: Mapping[int, Window], outer: Sequence[Window]) -> bool:
+    """Whether windows, by column, are where the outer ones are."""
+    squares = []
+    for around in outer:
+        window = inner[around.column]
+        if not around.fixed:
+            squares.append(((window.mean - around.mean) / (window.sd + around.sd)) ** 2)
+        elif not around.low <= (window.low + window.high) / 2 <= around.high:
+            return False
+    # The outer bells were fitted without the inner rows, which may sit to one side in a column.
+    return max(squares, default=0) <= OFFSET**2 and sum(squares) <= len(squares) * (OFFSET / 2) ** 2
 
 
 def containment(regions: Sequence[Region]) -> np.ndarray:
@@ -38,7 +45,7 @@ def containment(regions: Sequence[Region]) -> np.ndarray:
         windows = {window.column: window for window in child.windows}
         for a, parent in enumerate(regions):
             if parent.columns < child.columns:
-                contains[a, b] = all(_lies_in(windows[w.column], w) for w in parent.windows)
+                contains[a, b] = _lies_in(windows, parent.windows)
     return contains
 
 
@@ -49,7 +56,7 @@ def is_fringe(region: Region, cluster: Region) -> bool:
         not region.windows[0].fixed
         and region.mass < LEAST_OWN * cluster.mass
         and region.columns <= cluster.columns
-        and all(w.fixed or _lies_in(w, windows[w.column]) for w in region.windows)
+        and _lies_in(windows, [w for w in region.windows if not w.fixed])
     )
 
 
@@ -123,7 +130,10 @@ def prune(rows: Rows, scope: Scope, regions: Sequence[Region]) -> list[Region]:
         region, inside = regions[at], contains[at] & alive
         children = inside & ~contains[inside].any(axis=0)
         if children.any() and not region.steered:
-            unexplained = shared[at, at] - shared[at, children].sum() - region.size + region.mass
+            passing = max(
+                region.size - region.mass, scope.marginals.by_chance(region.box, region.mass)
+            )
+            unexplained = shared[at, at] - shared[at, children].sum() - passing
             regions[at] = replace(region, mass=float(min(region.mass, unexplained)))
             alive[at] = regions[at].mass >= max(LEAST_OWN * shared[at, at], scope.least_rows)
 

@@ -59,7 +59,8 @@ def bump_tables(
     free, n_noise = claimed.ask(boxes.count_free)
     columns = spans[:, 0]
     means, sds = np.array([(window.mean, window.sd) for window in windows]).T[:, :, None]
-    bells = np.diff(ndtr((bins.edges[columns] - means) / np.maximum(sds, 1e-300)), axis=1)
+    offsets = np.clip(bins.edges[columns] - means, -40 * sds, 40 * sds)
+    bells = np.diff(ndtr(offsets / np.maximum(sds, 1e-300)), axis=1)
     odds = np.log(bells / _background(free, regions, bins)[columns] + STRAY)
     scores[:, :-1] = np.where(bins.spikes[columns], np.minimum(odds, 0), odds)
     for row, window in zip(scores, windows, strict=True):
