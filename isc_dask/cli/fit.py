@@ -2,16 +2,19 @@
 
 from argparse import Namespace
 from collections import defaultdict
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from isc_dask.cli.paths import check_results, read_inputs
 from isc_dask.cli.printing import say_columns, say_model, say_sites
 from isc_dask.cli.running import progress, scheduler
 from isc_dask.cli.terminal import say
-from isc_dask.estimator import ISC
 from isc_dask.io.labels import write_labels
 from isc_dask.model.table import Table
-from isc_dask.sites.fit import STAGES
+
+if TYPE_CHECKING:
+    from isc_dask.estimator import ISC
 
 _PLAIN_PARAMETERS = (
     "min_cluster_size",
@@ -27,7 +30,12 @@ def run(arguments: Namespace) -> None:
         if not ours:
             return
         check_results(arguments)
-        table = read_inputs(arguments)
+        with ThreadPoolExecutor(1) as spare:  # parsing leaves time for a second's imports
+            spare.submit(import_module, "isc_dask.estimator")
+            table = read_inputs(arguments)
+        from isc_dask.estimator import ISC
+        from isc_dask.sites.fit import STAGES
+
         if arguments.align_sites and len(table.parts) < 2:
             raise ValueError("--align-sites needs several files, one for each site.")
         say_columns(table.columns, table.skipped)
@@ -52,7 +60,7 @@ def _parameters(arguments: Namespace) -> dict[str, Any]:
     return {name: value for name, value in parameters.items() if value is not None}
 
 
-def _write_results(model: ISC, table: Table, arguments: Namespace) -> None:
+def _write_results(model: "ISC", table: Table, arguments: Namespace) -> None:
     overwrite = arguments.overwrite
     if arguments.output:
         from isc_dask.io.store import save_model

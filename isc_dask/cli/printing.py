@@ -4,10 +4,13 @@ import copy
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from isc_dask.cli.terminal import printable, say
-from isc_dask.estimator import ISC
 from isc_dask.model.text import counted, format_table
+
+if TYPE_CHECKING:
+    from isc_dask.estimator import ISC
 
 _NAMES_SHOWN = 30
 
@@ -29,7 +32,7 @@ def say_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     say(*format_table(header, [list(map(printable, row)) for row in rows]).splitlines())
 
 
-def say_model(model: ISC) -> None:
+def say_model(model: "ISC") -> None:
     """Names are made printable first, so that a line end in one cannot pass for the table's own."""
     shown = copy.copy(model)
     shown.clusters_ = [
@@ -40,7 +43,7 @@ def say_model(model: ISC) -> None:
     say(*str(shown).splitlines())
 
 
-def say_sites(model: ISC) -> None:
+def say_sites(model: "ISC") -> None:
     rows = [
         [f"{site.n_rows:,}", str(sum(size > 0 for size in site.sizes)), site.name]
         for site in model.sites_.values()
