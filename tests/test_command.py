@@ -266,14 +266,14 @@ def test_a_stopped_fit_leaves_nothing_behind(stop):
     script = f"""
 import os, signal, sys, time
 from isc_dask.cli import main
-from isc_dask.io import files, labels
+from isc_dask.io import files, outputs
 def stop(*arguments):
     # As during a compilation, where an exception would be swallowed.
     hook = "try: os.kill(os.getpid(), {int(stop)})\\nexcept BaseException: pass"
     exec(hook, {{"__name__": "llvmlite.binding.ffi", "os": os}})
     time.sleep(30)
 signal.signal(signal.SIGINT, signal.default_int_handler)
-files.IN_MEMORY_BYTES, labels.flush = 1000, stop
+files.IN_MEMORY_BYTES, outputs.flush = 1000, stop
 sys.exit(main())
 """
     before = sorted(os.listdir())

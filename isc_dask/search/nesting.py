@@ -106,7 +106,8 @@ def prune(rows: Rows, scope: Scope, regions: Sequence[Region]) -> list[Region]:
 
     Afterwards `mass` counts only the rows that are in none of a region's children.
     """
-    regions = _unite_twins(rows, regions)
+    # Uniting would put a column at a level where the user may have barred it.
+    regions = list(regions) if scope.settings.steered_after(1) else _unite_twins(rows, regions)
     contains = containment(regions)
     if not contains.any():
         return regions
