@@ -39,6 +39,10 @@ class Settings:
         """Which columns the search may window for itself at this level."""
         return ~self.given(level) & ~self.excluded[self.row(level)]
 
+    def seedable(self) -> np.ndarray:
+        """Which columns the search may start from: none, if the user includes any at level 1."""
+        return self.automatic(1) & ~self.included[0].any()
+
     def least_rows(self, level: int) -> np.ndarray:
         """A user's μ by column, or zero."""
         return np.fmax(self.min_samples[self.row(level)], 0)

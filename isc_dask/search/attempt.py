@@ -65,7 +65,7 @@ class Attempt:
         self.won = thinned.derive(_pick_winners, BumpPicker(self.tables))
         self._histograms = self.won.ask(_count_by_winner, len(regions))
         self.n_rows = int(self._histograms[:, 0].sum())
-        usable = scope.settings.automatic(1) & ~scope.settings.included[0].any()
+        usable = scope.settings.seedable()
         self.left = self._look_into(-1, usable)
 
     def with_regions(self, regions: Sequence[Region]) -> "Attempt":

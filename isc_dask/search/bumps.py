@@ -111,7 +111,7 @@ def _choose(
     """The first few seeds that are new, and that the user's choices for level 1 allow."""
     settings, chosen = scope.settings, list[Region]()
     allowed, least = (
-        settings.automatic(1) & ~settings.included[0].any(),
+        settings.seedable(),
         settings.least_rows(1) * rate,
     )
     for seed in candidates:

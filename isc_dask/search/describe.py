@@ -82,7 +82,6 @@ class Description:
     profile: np.ndarray
     precision: float
     recall: float
-    n_sampled: int
 
 
 def describe(
@@ -97,6 +96,6 @@ def describe(
     boxes = [bounding_box(*own, bins) for own in zip(subspaces, profiles, windows, strict=True)]
     matches = labelled.ask(count_matches, boxes).tolist()
     return [
-        Description(box, profile, both / max(inside, 1), both / max(members, 1), members)
+        Description(box, profile, both / max(inside, 1), both / max(members, 1))
         for box, profile, (inside, both, members) in zip(boxes, profiles, matches, strict=True)
     ]

@@ -74,7 +74,7 @@ def account_for_levels(
 ) -> tuple[Level, ...]:
     """Level 1 is every dense window; level k is the first k windows of each cluster's box."""
     settings = scope.settings
-    automatic = settings.automatic(1) & ~settings.included[0].any()
+    automatic = settings.seedable()
     windows = steered_windows(Region(()), scope, table, np.ones(len(names), bool), 1.0)
     windows += [
         seed.windows[0]
