@@ -9,7 +9,7 @@ import time
 
 import numpy as np
 
-from isc_dask.analysis.nearest_rows import Shortlist, by_scan, by_tree
+from isc_dask.analysis.block_search import Shortlist, by_scan, by_tree
 
 N_NEIGHBORS = 5
 

@@ -12,7 +12,7 @@ _HOMES = {
     "SubspaceCluster": "isc_dask.model.cluster",
     "preference_vectors": "isc_dask.rank",
     "rank_dimensions": "isc_dask.rank",
-    "read_table": "isc_dask.io.files",
+    "read_table": "isc_dask.io.files.read",
 }
 __all__ = list(_HOMES)
 

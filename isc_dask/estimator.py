@@ -11,14 +11,14 @@ from sklearn.utils import Tags, estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
 from isc_dask import parameters
+from isc_dask.counting.encoding import naming_infinities
 from isc_dask.io.inputs import as_table
 from isc_dask.kernels.cache import announcing_compilation
+from isc_dask.labelling.labeller import Labeller
+from isc_dask.labelling.nearest import NearestLabeller
 from isc_dask.model.cluster import format_clusters
 from isc_dask.model.fitted import Fitted, headline
 from isc_dask.model.table import Table
-from isc_dask.search.assign import Labeller
-from isc_dask.search.nearest import NearestLabeller
-from isc_dask.search.sample import naming_infinities
 from isc_dask.sites import align, apply
 from isc_dask.sites.connect import connect
 from isc_dask.sites.fit import fit_table
@@ -145,7 +145,7 @@ class ISC(ClusterMixin, BaseEstimator):
 
     def summary(self) -> "pd.DataFrame":
         """One row per cluster: its size, strength, parents, columns and rule."""
-        from isc_dask.views.tables import summary_frame
+        from isc_dask.display.frame import summary_frame
 
         check_is_fitted(self)
         return summary_frame(self.fitted_)
@@ -182,7 +182,7 @@ class ISC(ClusterMixin, BaseEstimator):
 
     def save(self, path: Any, *, overwrite: bool = False) -> None:
         """Write the model and its labels to a Zarr store, which holds no rows and no pickle."""
-        from isc_dask.io.store import save_model
+        from isc_dask.io.store.models import save_model
 
         check_is_fitted(self)
         save_model(path, self.get_params(), self.fitted_, self.labels_, overwrite=overwrite)
@@ -190,7 +190,7 @@ class ISC(ClusterMixin, BaseEstimator):
     @classmethod
     def load(cls, path: Any) -> Self:
         """The model that `save` wrote. It predicts exactly as that one did."""
-        from isc_dask.io.store import load_model
+        from isc_dask.io.store.models import load_model
 
         parameters, fitted, labels = load_model(path)
         return cls(**parameters)._adopt(fitted, labels)
@@ -248,7 +248,7 @@ class ISC(ClusterMixin, BaseEstimator):
         return "\n".join([headline(self.fitted_), *table, *self.notes_])
 
     def _repr_html_(self) -> str:
-        from isc_dask.views.html import model_html
+        from isc_dask.display.html import model_html
 
         return model_html(self.fitted_) if hasattr(self, "fitted_") else estimator_html_repr(self)
 

@@ -1,18 +1,18 @@
 """RANK: the columns that each row prefers, and the columns that most rows prefer."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from isc_dask import parameters
+from isc_dask.counting.encoding import InfiniteValueError, naming_infinities
+from isc_dask.counting.rows import Tally, add_up
 from isc_dask.estimator import ISC
 from isc_dask.io.inputs import as_table
 from isc_dask.kernels.scan import neighbour_counts
 from isc_dask.model.table import Table
-from isc_dask.search.rows import Tally, add_up
-from isc_dask.search.sample import InfiniteValueError, naming_infinities
 from isc_dask.sites import apply
 from isc_dask.sites.connect import connect
 from isc_dask.sites.layout import with_known_chunks
@@ -83,24 +83,28 @@ def _tally(values: np.ndarray, column: int, step: float) -> Tally:
     return Tally.of(keys[~np.isnan(keys)])
 
 
-def _tally_reader(steps: Mapping[int, float]) -> Callable[[np.ndarray], tuple[Tally, ...]]:
-    return lambda values: tuple(_tally(values, *grid) for grid in steps.items())
+def _tally_block(steps: Mapping[int, float], block: np.ndarray) -> tuple[Tally, ...]:
+    values = np.asarray(block)
+    return tuple(_tally(values, *grid) for grid in steps.items())
 
 
 def _dense_runs(
     table: Table, thresholds: np.ndarray
 ) -> tuple[dict[int, float], dict[int, np.ndarray], np.ndarray]:
     """By column: the keys' step, the keys at which preference turns on or off, and its rows."""
-    lazy = apply.is_lazy(table)
+    lazy = table.lazy
     columns = np.flatnonzero(thresholds[:, 0] > 0).tolist()
     steps = {c: float(thresholds[c, 0]) / STEPS_PER_EPS if lazy else 0.0 for c in columns}
     runs, n_preferring = {}, np.zeros(len(table.columns), np.int64)
     with naming_infinities(table.columns):
         if lazy:
             with connect(with_known_chunks(table)) as backend:
-                tallies = backend.sweep("rank", partial(_tally_reader, steps), add_up).ask(tuple)
+                tallies = backend.sweep("rank", partial(partial, _tally_block, steps), add_up).ask(
+                    tuple
+                )
         else:  # one column at a time, as a tally may be as long as the table
-            tallies = (add_up(*(_tally(p.values, c, 0.0) for p in table.parts)) for c in columns)
+            parts = [np.asarray(part.values) for part in table.parts]
+            tallies = (add_up(*(_tally(part, c, 0.0) for part in parts)) for c in columns)
         for column, tally in zip(columns, tallies, strict=True):
             eps, min_samples = thresholds[column]
             radius = float(STEPS_PER_EPS if lazy else eps)
@@ -114,7 +118,7 @@ def _dense_runs(
 def _prefer(
     steps: Mapping[int, float], runs: Mapping[int, np.ndarray], values: np.ndarray
 ) -> np.ndarray:
-    preferred = np.zeros(values.shape, bool)
+    preferred, values = np.zeros(values.shape, bool), np.asarray(values)
     for column, step in steps.items():
         keys = _keys(values, column, step)
         preferred[:, column] = (runs[column].searchsorted(keys, "right") % 2 == 1) & ~np.isnan(keys)

@@ -9,16 +9,18 @@ from typing import Any, Self
 import numpy as np
 
 from isc_dask import parameters
+from isc_dask.counting.encoding import naming_infinities
+from isc_dask.counting.rows import Rows
+from isc_dask.describing import describe
+from isc_dask.describing.levels import account_for_levels
+from isc_dask.describing.rerun import Outcome, Stage
 from isc_dask.estimator import ISC
 from isc_dask.io.inputs import as_table
 from isc_dask.model.levels import Density, Level
 from isc_dask.model.settings import Settings
 from isc_dask.model.text import Bounds
-from isc_dask.search import describe, hierarchy, sample
-from isc_dask.search.levels import account_for_levels
-from isc_dask.search.rerun import Outcome, Stage
-from isc_dask.search.rows import Rows
-from isc_dask.search.scope import Scope
+from isc_dask.search.density.scope import Scope
+from isc_dask.search.explaining import hierarchy
 from isc_dask.sites import align
 from isc_dask.sites.backend import Backend
 from isc_dask.sites.connect import connect
@@ -122,7 +124,7 @@ class Stepper:
         self._table = table = with_known_chunks(table)
         self._outcomes: dict[str, Outcome] = {}
         self._place: tuple[int, str, _Counts] | None = None
-        with ExitStack() as stack, sample.naming_infinities(self.columns):
+        with ExitStack() as stack, naming_infinities(self.columns):
             if params.get("align_sites"):
                 table = align.aligned(table, align.estimate(table, None))
             self._backend = stack.enter_context(connect(table))

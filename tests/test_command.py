@@ -17,7 +17,7 @@ from numba import njit
 from isc_dask import ISC, deploy
 from isc_dask.cli import main
 from isc_dask.datasets import make_subspace_clusters
-from isc_dask.io import files
+from isc_dask.io.files import read
 from isc_dask.kernels.cache import MESSAGE, announcing_compilation
 
 COMMAND = [sys.executable, "-m", "isc_dask"]
@@ -86,7 +86,7 @@ def test_fit_show_and_predict(run):
 
 def test_a_large_file_goes_the_same_way(run, monkeypatch):
     run("fit table.csv --labels small.csv")
-    monkeypatch.setattr(files, "IN_MEMORY_BYTES", 1000)
+    monkeypatch.setattr(read, "IN_MEMORY_BYTES", 1000)
     run("fit table.csv -o model.zarr --labels large.csv --spill-dir .")
     run("predict model.zarr table.csv --labels again.csv")
     for found in labels("large.csv"), labels("again.csv"), ISC.load("model.zarr").labels_.compute():
@@ -176,7 +176,7 @@ def test_an_error_is_one_line(run, line, status, cause):
     ],
 )
 def test_results_are_checked_before_reading(run, monkeypatch, options, cause):
-    monkeypatch.setattr(files, "_read", lambda *arguments: pytest.fail("read too soon"))
+    monkeypatch.setattr(read, "_read", lambda *arguments: pytest.fail("read too soon"))
     assert cause in run(f"fit tab*.csv {options}", 1)
 
 
@@ -266,14 +266,15 @@ def test_a_stopped_fit_leaves_nothing_behind(stop):
     script = f"""
 import os, signal, sys, time
 from isc_dask.cli import main
-from isc_dask.io import files, outputs
+from isc_dask.io import outputs
+from isc_dask.io.files import read
 def stop(*arguments):
     # As during a compilation, where an exception would be swallowed.
     hook = "try: os.kill(os.getpid(), {int(stop)})\\nexcept BaseException: pass"
     exec(hook, {{"__name__": "llvmlite.binding.ffi", "os": os}})
     time.sleep(30)
 signal.signal(signal.SIGINT, signal.default_int_handler)
-files.IN_MEMORY_BYTES, outputs.flush = 1000, stop
+read.IN_MEMORY_BYTES, outputs.flush = 1000, stop
 sys.exit(main())
 """
     before = sorted(os.listdir())

@@ -16,8 +16,8 @@ import zarr
 from distributed import Client
 from numpy.testing import assert_array_equal
 
-from isc_dask.io import delimited, files, spill
-from isc_dask.io.files import read_table
+from isc_dask.io.files import delimited, read, spill
+from isc_dask.io.files.read import read_table
 from isc_dask.io.inputs import as_table
 
 NAN = np.nan
@@ -42,7 +42,7 @@ def save(tmp_path):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Make a file of some kilobytes take the way of one of gigabytes."""
-    monkeypatch.setattr(files, "IN_MEMORY_BYTES", 4000)
+    monkeypatch.setattr(read, "IN_MEMORY_BYTES", 4000)
     monkeypatch.setattr(delimited, "_BLOCK_BYTES", 2000)
     monkeypatch.setattr(spill, "_BLOCK_BYTES", 8000)
 

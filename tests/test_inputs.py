@@ -46,7 +46,7 @@ def test_memmap_is_not_copied(tmp_path):
     ("X", "dtype"),
     [
         (np.array([[1, 0]], bool), "f4"),
-        (np.array([[1, -(2**24)]]), "f4"),
+        (np.array([[1, -(2**15)]], "i2"), "f4"),
         (np.array([[1, 2**24 + 1]]), "f8"),
         (np.array([[1, 0.1]], ">f8"), "f8"),
         (np.array([[1, 0.5]], "f2"), "f4"),
@@ -92,7 +92,6 @@ def test_pandas_keeps_numbers_of_every_type_and_says_what_it_skips():
         "mixed": "not all numbers",
         "none": "empty",
     }
-    assert table.parts[0].index.tolist() == ["p", "q"]
 
 
 @pytest.mark.parametrize(

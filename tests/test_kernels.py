@@ -3,14 +3,13 @@
 import numpy as np
 import pytest
 
+from isc_dask.counting import binning, boxes, sample
+from isc_dask.counting.encoding import Encoder, tiles
+from isc_dask.counting.rows import LocalRows
+from isc_dask.counting.sample import Sample
 from isc_dask.kernels import bell, pieces, scan
-from isc_dask.model.assigner import BumpTables
-from isc_dask.search import binning, boxes, sample
-from isc_dask.search.assign import BumpPicker
-from isc_dask.search.odds import MISS
-from isc_dask.search.pieces import nearest
-from isc_dask.search.rows import LocalRows
-from isc_dask.search.sample import Encoder, Sample
+from isc_dask.labelling.labeller import BumpPicker, nearest_piece
+from isc_dask.model.assigner import MISS, BumpTables
 
 SEEDS = range(6)
 
@@ -42,7 +41,7 @@ def test_codes_are_those_of_a_binary_search(seed):
     rng = np.random.default_rng(seed)
     bins = bins_of(awkward_columns(rng, rng.choice([3, 80, 3000])))
     X = np.r_[awkward_columns(rng, 2000), bins.edges.T]
-    codes = np.concatenate([Encoder(bins)(tile) for _, tile in sample.tiles(X)])
+    codes = np.concatenate([Encoder(bins)(tile) for _, tile in tiles(X)])
     for column, values in enumerate(X.T):
         inner = bins.edges[column, 1 : bins.n_bins[column]]
         expected = np.where(np.isnan(values), bins.missing, inner.searchsorted(values, "right"))
@@ -111,7 +110,7 @@ def test_nearest_pieces_use_the_columns_that_a_row_has(seed):
     rng = np.random.default_rng(seed)
     points = np.where(rng.random((600, 3)) < 0.3, np.nan, rng.integers(9, size=(600, 3)))
     centres = rng.integers(9, size=(11, 3)).astype("f4")
-    found, _ = nearest(points.astype("f4"), centres)
+    found, _ = nearest_piece(points.astype("f4"), centres)
     expected = np.nansum((points[:, None] - centres) ** 2, axis=2).argmin(axis=1)
     np.testing.assert_array_equal(found, np.where(np.isnan(points).all(axis=1), -1, expected))
 
@@ -135,7 +134,7 @@ def test_a_bell_is_recovered_from_a_plateau(n_bell, n_plateau):
     rng = np.random.default_rng(0)
     values = np.r_[rng.normal(0.4, 0.02, n_bell), rng.random(n_plateau)]
     counts, edges = np.histogram(values, np.sort(np.r_[0, rng.random(220), 1]))
-    mean, sd, mass, plateau = bell.fit_bell(counts.astype("f4"), edges, 0.41, 0.025)
+    mean, sd, mass, plateau = bell.fit_bell(np.r_[0.0, counts.cumsum()], edges, 0.41, 0.025)
     assert (mean, sd) == pytest.approx((0.4, 0.02), abs=0.005)
     assert mass == pytest.approx(n_bell, rel=0.2)
     assert plateau == pytest.approx(n_plateau, rel=0.1, abs=50)

@@ -4,7 +4,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from isc_dask.io.files import read_table
+from isc_dask.io.files.read import read_table
 from isc_dask.io.inputs import as_table
 from isc_dask.io.labels import write_labels
 from isc_dask.model.table import Part, Table

@@ -6,7 +6,7 @@ import pytest
 from distributed import Client, LocalCluster, get_worker
 
 from isc_dask import ISC
-from isc_dask.analysis import nearest_rows
+from isc_dask.analysis import block_search
 from isc_dask.datasets import make_subspace_clusters
 
 
@@ -25,11 +25,11 @@ def brute_force(X, query, dimensions, scales, k):
     return best, np.sqrt(squares[best]), np.sqrt(np.nanmean(squares))
 
 
-@pytest.mark.parametrize("search", [nearest_rows.by_scan, nearest_rows.by_tree])
+@pytest.mark.parametrize("search", [block_search.by_scan, block_search.by_tree])
 @pytest.mark.parametrize("seed", range(24))
 def test_any_blocks_ties_and_gaps_equal_brute_force(planted, monkeypatch, search, seed):
-    monkeypatch.setattr(nearest_rows, "choose_search", lambda *sizes: search)
-    monkeypatch.setattr(nearest_rows, "PAIRS_AT_ONCE", 200)
+    monkeypatch.setattr(block_search, "choose_search", lambda *sizes: search)
+    monkeypatch.setattr(block_search, "PAIRS_AT_ONCE", 200)
     model, rng = planted[1], np.random.default_rng(seed)
     label, k, n_rows = int(rng.integers(3)), int(rng.integers(1, 12)), int(rng.integers(60, 200))
     dimensions = model.clusters_[label].dimensions
@@ -75,9 +75,9 @@ def test_one_row_in_any_form(planted):
 
 
 def test_a_tree_is_for_many_queries_in_few_dimensions():
-    assert nearest_rows.choose_search(3, 1000) is nearest_rows.by_tree
-    assert nearest_rows.choose_search(3, 1) is nearest_rows.by_scan
-    assert nearest_rows.choose_search(30, 1000) is nearest_rows.by_scan
+    assert block_search.choose_search(3, 1000) is block_search.by_tree
+    assert block_search.choose_search(3, 1) is block_search.by_scan
+    assert block_search.choose_search(30, 1000) is block_search.by_scan
 
 
 def test_aligned_sites_need_the_querys_site(planted):

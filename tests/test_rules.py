@@ -9,8 +9,8 @@ import pytest
 
 from isc_dask import ISC
 from isc_dask.datasets import make_subspace_clusters
+from isc_dask.display.frame import summary_frame
 from isc_dask.model.rules import pandas_query, sql
-from isc_dask.views.tables import summary_frame
 
 QUOTABLE = [
     *("CO(GT)", "a b", 'a"b', "a'b", "a#b", "a\\", "select", "class", "1st", "@x", "é²", "size µm"),

@@ -13,9 +13,9 @@ import zarr
 from distributed import Client
 
 from isc_dask import ISC
-from isc_dask.io import chunks
-from isc_dask.io.records import Packer, unpack
-from isc_dask.io.store import load_model, save_model
+from isc_dask.io.store import chunks
+from isc_dask.io.store.models import load_model, save_model
+from isc_dask.io.store.records import Packer, unpack
 
 STORES = Path(__file__).parent / "stores"
 make_sites = runpy.run_path(str(STORES / "write_version_1.py"))["make_sites"]

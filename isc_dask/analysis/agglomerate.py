@@ -7,8 +7,8 @@ import numpy as np
 from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import squareform
 
+from isc_dask.labelling.nearest import NearestLabeller
 from isc_dask.model.fitted import Fitted
-from isc_dask.search.nearest import NearestLabeller
 
 METHODS = ("single", "complete", "average")
 SHARES = np.linspace(0.01, 0.99, 50).tolist()  # the middles of 50 equal parts of a cluster

@@ -11,14 +11,14 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 
-from isc_dask.analysis.nearest_rows import Nearest, Probe, combine, search_block
+from isc_dask.analysis.block_search import Nearest, Probe, combine, search_block
+from isc_dask.counting.encoding import naming_infinities
 from isc_dask.io.inputs import as_table
+from isc_dask.labelling.labeller import Labeller
+from isc_dask.labelling.nearest import NearestLabeller
 from isc_dask.model.fitted import Fitted
 from isc_dask.model.table import Table
-from isc_dask.search.assign import Labeller
-from isc_dask.search.nearest import NearestLabeller
-from isc_dask.search.sample import naming_infinities
-from isc_dask.sites import align, apply, backend, threads
+from isc_dask.sites import align, backend, threads
 from isc_dask.sites.graphs import map_at_site
 from isc_dask.sites.placement import active_client, finish, site_resources
 
@@ -114,7 +114,7 @@ def _combine(n_neighbors: int, *blocks: list[Nearest]) -> list[Nearest]:
 def _search_table(table: Table, probes: Sequence[Probe], n_neighbors: int) -> list[Nearest]:
     """One pass. Only positions and distances leave a block, at most `n_neighbors` per query."""
     search, join = partial(_search, probes, n_neighbors), partial(_combine, n_neighbors)
-    client = active_client() if apply.is_lazy(table) else None
+    client = active_client() if table.lazy else None
     pins = site_resources(client, [part.site for part in table.parts])
     answers: list[Any] = []
     started = []

@@ -63,7 +63,7 @@ def _parameters(arguments: Namespace) -> dict[str, Any]:
 def _write_results(model: "ISC", table: Table, arguments: Namespace) -> None:
     overwrite = arguments.overwrite
     if arguments.output:
-        from isc_dask.io.store import save_model
+        from isc_dask.io.store.models import save_model
 
         saved = model.get_params(), model.fitted_, model.labels_
         save_model(arguments.output, *saved, overwrite=overwrite, missing=arguments.missing)

@@ -8,7 +8,8 @@ from typing import Any
 from fsspec.implementations.local import LocalFileSystem
 
 from isc_dask.cli.running import progress
-from isc_dask.io.files import expand, read_table
+from isc_dask.io.files.locations import expand
+from isc_dask.io.files.read import read_table
 from isc_dask.io.labels import check_labels_path
 from isc_dask.io.outputs import check_output_file, local_path
 from isc_dask.model.table import Table
@@ -37,7 +38,7 @@ def check_results(arguments: Namespace) -> None:
             _check_apart(given[name], taken)
             taken.append(given[name])
     if "output" in given:
-        from isc_dask.io.store import check_store_path
+        from isc_dask.io.store.models import check_store_path
 
         check_store_path(given["output"], overwrite=arguments.overwrite)
     if "labels" in given:

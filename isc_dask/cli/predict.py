@@ -11,7 +11,7 @@ from isc_dask.cli.terminal import say
 from isc_dask.estimator import ISC
 from isc_dask.io.columns import listing
 from isc_dask.io.labels import write_labels
-from isc_dask.io.store import load_missing
+from isc_dask.io.store.models import load_missing
 from isc_dask.model.cluster import SHOWN_COLUMNS
 from isc_dask.model.text import format_bounds
 

@@ -8,8 +8,8 @@ from typing import Any
 from isc_dask.cli.paths import check_results
 from isc_dask.cli.printing import say_columns, say_model, say_sites
 from isc_dask.cli.terminal import say, warn
+from isc_dask.display.frame import summary_frame
 from isc_dask.estimator import ISC
-from isc_dask.views.tables import summary_frame
 
 
 def run(arguments: Namespace) -> None:

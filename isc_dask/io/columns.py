@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 import numpy as np
 
-from isc_dask.model.table import Table
+from isc_dask.model.table import Table, changed
 
 MAX_COLUMNS = 20_000
 
@@ -78,14 +78,15 @@ def select(table: Table, columns: Sequence[str]) -> Table:
         return table
     position = {name: i for i, name in enumerate(table.columns)}
     sources = np.array([position.get(name, -1) for name in columns], dtype=np.intp)
-    parts = tuple(replace(part, values=_take(part.values, sources)) for part in table.parts)
+    take = partial(_take, sources=sources)
+    parts = tuple(
+        replace(part, values=changed(part.values, take, len(columns), part.values.dtype))
+        for part in table.parts
+    )
     return replace(table, columns=columns, parts=parts)
 
 
-def _take(values: Any, sources: np.ndarray) -> Any:
-    if not isinstance(values, np.ndarray):
-        chunks = (values.chunks[0], (len(sources),))
-        return values.map_blocks(_take, sources, chunks=chunks, meta=np.empty((0, 0), values.dtype))
+def _take(values: np.ndarray, sources: np.ndarray) -> np.ndarray:
     if not values.shape[1]:
         return np.full((len(values), len(sources)), np.nan, values.dtype)
     taken = values.take(sources, axis=1)

@@ -6,6 +6,36 @@ from isc_dask.kernels.jit import kernel
 
 
 @kernel
+def _shortlist(
+    codes: np.ndarray, used: np.ndarray, misses: np.ndarray, rows: np.ndarray
+) -> np.ndarray:
+    """List in `rows[b]` the rows that miss bump `b` at most once, and return how many they are."""
+    one, everyone = np.uint64(1), ~np.uint64(0) >> np.uint64(64 - len(rows))
+    left, waiting = np.empty(len(codes), np.uint64), np.empty(len(codes) + 1, np.uint32)
+    n_waiting, n_listed = np.uint64(0), np.zeros(len(rows), np.uint32)
+    for row in range(len(codes)):
+        once = twice = np.uint64(0)
+        for at in range(len(used)):
+            missed = misses[at, codes[row, np.uint64(used[at])]]
+            twice |= once & missed
+            once |= missed
+        left[row], waiting[n_waiting] = ~twice & everyone, row
+        n_waiting += np.uint64(left[row] != 0)
+    # One bump of every row at a time, since a loop over each row's own would be mispredicted.
+    while n_waiting:
+        n_rows, n_waiting = n_waiting, np.uint64(0)
+        for at in range(n_rows):
+            listed = waiting[at]
+            lowest = left[listed] & (~left[listed] + one)
+            bump = np.uint64((np.float64(lowest).view(np.int64) >> 52) - 1023)
+            rows[bump, n_listed[bump]], waiting[n_waiting] = listed, listed
+            n_listed[bump] += 1
+            left[listed] ^= lowest
+            n_waiting += np.uint64(left[listed] != 0)
+    return n_listed
+
+
+@kernel
 def best_bump(
     codes: np.ndarray,
     used: np.ndarray,
@@ -16,36 +46,30 @@ def best_bump(
     priors: np.ndarray,
     winners: np.ndarray,
 ) -> None:
-    """Give each row the bump with the highest log odds against noise, or -1 if none is positive.
+    """Give each row the bump with the highest log odds against noise, if one is positive.
 
     `misses[word, i, code]` has a bit set for each bump that this code of column `used[i]` lies
     far from. Only bumps that a row misses in at most one column are scored. Ties go to the first.
     """
-    missing = scores.shape[1] - 1
-    one = np.uint64(1)
-    for row in range(codes.shape[0]):
-        best, winner = np.float32(0), np.int64(-1)
-        for word in range(misses.shape[0]):
-            once = twice = np.uint64(0)
-            for at in range(len(used)):
-                missed = misses[word, at, codes[row, used[at]]]
-                twice |= once & missed
-                once |= missed
-            left = ~twice
-            if len(priors) - 64 * word < 64:
-                left &= (one << np.uint64(len(priors) - 64 * word)) - one
-            while left:
-                lowest = left & (~left + one)
-                left ^= lowest
-                bump = 64 * word + (np.float64(lowest).view(np.int64) >> 52) - 1023
-                score, seen = priors[bump], False
-                for at in range(starts[bump], starts[bump + 1]):
-                    code = codes[row, columns[np.uint64(at)]]
-                    score += scores[np.uint64(at), code]
-                    seen |= code != missing
-                if seen and score > best:
-                    best, winner = score, bump
-        winners[row] = winner
+    missing, step = scores.shape[1] - 1, 1024
+    rows = np.empty((64, step), np.uint32)
+    for first in range(0, len(codes), step):
+        some_codes, some_winners = codes[first : first + step], winners[first:]
+        best = np.zeros(step, np.float32)
+        for word in range(len(misses)):
+            n_listed = _shortlist(some_codes, used, misses[word], rows[: len(priors) - 64 * word])
+            for bit in range(len(n_listed)):
+                bump = 64 * word + bit
+                start, stop = np.uint64(starts[bump]), np.uint64(starts[bump + 1])
+                for listed in range(n_listed[bit]):
+                    row, score, seen = rows[bit, listed], priors[bump], False
+                    for at in range(start, stop):
+                        code = some_codes[row, np.uint64(columns[at])]
+                        score += scores[at, code]
+                        seen |= code != missing
+                    wins = seen & (score > best[row])
+                    best[row] = score if wins else best[row]
+                    some_winners[row] = bump if wins else some_winners[row]
 
 
 @kernel

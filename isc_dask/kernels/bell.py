@@ -1,14 +1,14 @@
 """Fit bells on plateaus to histograms, and place windows around them.
 
-`counts` is one column's histogram, `edges` and `means` are its bins, and `table` is the running
-total of the whole table's histogram.
+`counts` is a region's histograms and `running` the running total of one of them. `edges` and
+`means` are the bins, and `table` is the running totals of the whole table's histograms.
 """
 
 import math
 
 import numpy as np
 
-from isc_dask.kernels.jit import kernel
+from isc_dask.kernels.jit import brief_kernel, kernel
 
 SURROUNDINGS = 7.0  # deviations either side over which a bell is fitted, to see the plateau too
 FOOT = 3.3  # deviations within which all but a thousandth of a bell lies
@@ -17,6 +17,7 @@ CORE_MASS = math.erf(CORE / 2**0.5)  # ...and holds this share of it
 ENRICHED = 1.5  # large tables make any trifle significant, so a difference must be this large too
 PURE = 0.9  # a bell with this share of the rows describes them, whatever its tails
 SKIRT = 0.2  # share of the rows outside a bell that a background may put beneath its core
+QUARTILE = 0.67  # half of a bell lies within this many deviations
 HOLLOW = 0.2  # a bell's middle holds twice as much as either side, not a fifth
 
 
@@ -39,9 +40,43 @@ def _interpolate(value: float, known: np.ndarray, results: np.ndarray) -> float:
     return results[at - 1] + share * (results[at] - results[at - 1])
 
 
+@brief_kernel
+def running_total(counts: np.ndarray) -> np.ndarray:
+    running, total = np.zeros(len(counts) + 1), 0.0
+    for at in range(len(counts)):
+        total += counts[at]
+        running[at + 1] = total
+    return running
+
+
+@kernel
+def _erf(x: float) -> float:
+    """To within 3e-7, by formula 7.1.28 of Abramowitz and Stegun, which can be vectorised."""
+    a = abs(x)
+    base = 0.0092705272 + a * (0.0001520143 + a * (0.0002765672 + a * 0.0000430638))
+    base = 1 + a * (0.0705230784 + a * (0.0422820123 + a * base))
+    return math.copysign(1 - 1 / base**16, x)
+
+
+@kernel
+def _plateau(running: np.ndarray, edges: np.ndarray, mean: float, sd: float) -> tuple[float, float]:
+    """The rows per deviation on a bell's flanks, and those that stand above that between them."""
+    low = max(-SURROUNDINGS, (edges[0] - mean) / sd)
+    high = min(SURROUNDINGS, (edges[-1] - mean) / sd)
+    lower = _interpolate(mean - FOOT * sd, edges, running)
+    upper = _interpolate(mean + FOOT * sd, edges, running)
+    left = lower - _interpolate(mean - SURROUNDINGS * sd, edges, running)
+    right = _interpolate(mean + SURROUNDINGS * sd, edges, running) - upper
+    foot = min(high, FOOT) - max(low, -FOOT)
+    level = (left + right + 0.5) / max(high - low - foot, 1.0)
+    if min(-low, high) > FOOT + 1:  # one flank may hold a neighbour and not the plateau
+        level = min(level, 3 * (left + 1) / (-low - FOOT), 3 * (right + 1) / (high - FOOT))
+    return level, upper - lower - level * foot
+
+
 @kernel
 def fit_bell(
-    counts: np.ndarray, edges: np.ndarray, mean: float, sd: float
+    running: np.ndarray, edges: np.ndarray, mean: float, sd: float
 ) -> tuple[float, float, float, float]:
     """Fit a bell on a flat plateau near a first guess.
 
@@ -49,39 +84,29 @@ def fit_bell(
     Returns the mean, the standard deviation, the rows in the bell and the plateau's density.
     """
     mass = plateau = 0.0
+    places, shares, weights = np.empty(len(edges)), np.empty(len(edges)), np.empty(len(edges))
     for _ in range(12):
-        low = max(-SURROUNDINGS, (edges[0] - mean) / sd)
-        high = min(SURROUNDINGS, (edges[-1] - mean) / sd)
-        first = max(_below(edges, mean + low * sd) - 1, 0)
-        last = min(_below(edges, mean + high * sd), len(counts))
-        left = right = under_bell = 0.0
-        for at in range(first, last):
-            start, stop = (edges[at] - mean) / sd, (edges[at + 1] - mean) / sd
-            density = counts[at] / max(stop - start, 1e-300)
-            left += density * max(min(stop, -FOOT) - max(start, low), 0.0)
-            right += density * max(min(stop, high) - max(start, FOOT), 0.0)
-            under_bell += density * max(min(stop, FOOT) - max(start, -FOOT), 0.0)
-        foot = min(high, FOOT) - max(low, -FOOT)
-        level = (left + right + 0.5) / max(high - low - foot, 1.0)
-        if min(-low, high) > FOOT + 1:  # one flank may hold a neighbour and not the plateau
-            level = min(level, 3 * (left + 1) / (-low - FOOT), 3 * (right + 1) / (high - FOOT))
-        mass, plateau = under_bell - level * foot, level / sd
+        level, mass = _plateau(running, edges, mean, sd)
+        plateau = level / sd
         if not mass >= 1:
             return mean, sd, 0.0, plateau
-
+        first = max(_below(edges, mean - SURROUNDINGS * sd) - 1, 0)
+        stop = _below(edges, mean + SURROUNDINGS * sd) + 1
+        near, rows = edges[first:stop], running[first:stop]
+        for at in range(len(near)):
+            places[at] = min(max((near[at] - mean) / sd, -SURROUNDINGS), SURROUNDINGS)
+            shares[at] = _erf(places[at] / 2**0.5) / 2
+        for at in range(len(near) - 1):
+            bell, width = mass * (shares[at + 1] - shares[at]), places[at + 1] - places[at]
+            density = (rows[at + 1] - rows[at]) * sd / (near[at + 1] - near[at])
+            weights[at] = density * width * bell / (bell + level * width) if width > 0 else 0.0
         total = moment = square = widest = 0.0
-        below = math.erf(max((edges[first] - mean) / sd, low) / 2**0.5)
-        for at in range(first, last):
-            start, stop = (edges[at] - mean) / sd, (edges[at + 1] - mean) / sd
-            density = counts[at] / max(stop - start, 1e-300)
-            start, stop = max(start, low), min(stop, high)
-            above = math.erf(stop / 2**0.5)
-            bell, below = mass * (above - below) / 2, above
-            weight = density * (stop - start) * bell / (bell + level * (stop - start) + 1e-300)
-            total += weight
-            moment += weight * (start + stop) / 2
-            square += weight * (start + stop) ** 2 / 4
-            widest = stop - start if start <= 0 < stop else widest
+        for at in range(len(near) - 1):
+            start, end = places[at], places[at + 1]
+            total += weights[at]
+            moment += weights[at] * (start + end) / 2
+            square += weights[at] * (start + end) ** 2 / 4
+            widest = end - start if start <= 0 < end else widest
         shift = moment / max(total, 1e-300)
         # Tied rows are still spread over the width of their bin.
         stretch = math.sqrt(max(square / max(total, 1e-300) - shift**2, widest**2 / 12, 0.1))
@@ -91,7 +116,7 @@ def fit_bell(
     return mean, sd, mass, plateau
 
 
-@kernel
+@brief_kernel
 def bins_around(
     edges: np.ndarray, means: np.ndarray, centre: float, half: float
 ) -> tuple[int, int]:
@@ -118,72 +143,135 @@ def _others_share(
 
 
 @kernel
-def place_window(
-    counts: np.ndarray,
-    edges: np.ndarray,
-    means: np.ndarray,
-    table: np.ndarray,
-    start: int,
-    stop: int,
-    reach: float,
-) -> tuple[int, int, float, float, float]:
-    """Lowest bin, highest bin, mean, deviation and others' share of the bell in a run of bins."""
-    centre, half = (edges[start] + edges[stop]) / 2, (edges[stop] - edges[start]) / 2
-    mean, sd, mass, _ = fit_bell(counts, edges, centre, half / CORE)
-    if abs(mean - centre) > half or sd > 1.5 * half:  # the fit slid off onto a hill beneath
-        mean, sd, mass = centre, half / CORE, 0.0
-    low, high = bins_around(edges, means, mean, reach * sd)
-    return low, high, mean, sd, _others_share(edges, table, mean, sd, mass)
+def _deviance(rows: float, expected: float) -> float:
+    return 2 * rows * math.log(rows / expected) if rows > 0 and expected > 0 else 0.0
+
+
+@brief_kernel
+def enrichment(
+    running: np.ndarray, table: np.ndarray, start: int, stop: int, factor: float
+) -> float:
+    """The z for a region's rows crowding a run of bins `factor` times as much as the others do.
+
+    A bump that the other rows share is the column's own shape or an independent view.
+    """
+    inside, present = running[stop] - running[start], running[-1]
+    all_others = table[-1] - present
+    if present <= 0 or all_others <= 0:
+        return 0.0
+    others = min(factor * max(table[stop] - table[start] - inside, 0.0), all_others)
+    share = (inside + others) / table[-1]
+    # A share is binomial: the rows that are missing outside the bins are evidence too.
+    square = _deviance(inside, share * present) + _deviance(others, share * all_others)
+    square += _deviance(present - inside, (1 - share) * present)
+    square += _deviance(all_others - others, (1 - share) * all_others)
+    return math.copysign(math.sqrt(max(square, 0.0)), inside - share * present)
 
 
 @kernel
-def retune_window(
+def find_concentrations(
+    counts: np.ndarray, table: np.ndarray, usable: np.ndarray, share: float, found: np.ndarray
+) -> None:
+    """Per column, the bins that hold `share` of a region with the least of the table's other rows.
+
+    `found` is (columns, 3), zeroed, and gets z, start and stop if those others are few.
+    """
+    for column in range(len(counts)):
+        if not usable[column]:
+            continue
+        running, whole = running_total(counts[column]), table[column]
+        wanted, least, start, first, last = share * running[-1], np.inf, np.uint64(0), 0, 0
+        for stop in range(np.uint64(1), np.uint64(len(running) if wanted > 0 else 0)):
+            if running[stop] > running[stop - np.uint64(1)] and running[stop] >= wanted:
+                while running[stop] - running[start + np.uint64(1)] >= wanted:
+                    start += np.uint64(1)
+                others = whole[stop] - whole[start] - (running[stop] - running[start])
+                if others < least:
+                    least, first, last = others, np.int64(start), np.int64(stop)
+        if ENRICHED * (least + 1) / (whole[-1] - running[-1] + 1) < share:
+            found[column, 0] = enrichment(running, whole, first, last, ENRICHED)
+            found[column, 1], found[column, 2] = first, last
+
+
+@kernel
+def place_windows(
     counts: np.ndarray,
     edges: np.ndarray,
     means: np.ndarray,
+    n_bins: np.ndarray,
     table: np.ndarray,
-    mean: float,
-    sd: float,
+    runs: np.ndarray,
     reach: float,
-    alone: bool,
-) -> tuple[int, int, float, float, float, float, float, float]:
-    """A window refitted, as from `place_window`; then the rows in its bell, and those that the
-    narrow fit gives the bell and, per deviation, the plateau.
-
-    `alone` says that no other window chose these rows.
+) -> np.ndarray:
+    """For each (column, start, stop), the bell in that run of bins: its lowest and highest bin,
+    mean and deviation, and the share of the other rows in its core.
     """
-    running = np.zeros(len(edges))
-    for at in range(len(counts)):
-        running[at + 1] = running[at] + counts[at]
-    mean, sd, mass, plateau = fit_bell(counts, edges, mean, sd)
-    # Half of a bell lies within 0.67 deviations. If that is hollow there are two: take the larger.
-    lower = _interpolate(mean - 0.67 * sd, edges, running)
-    upper = _interpolate(mean + 0.67 * sd, edges, running)
+    windows = np.empty((len(runs), 5))
+    for at in range(len(runs)):
+        column, window = runs[at, 0], windows[at]
+        edge = edges[column]
+        start, stop = edge[runs[at, 1]], edge[runs[at, 2]]
+        centre, half = (start + stop) / 2, (stop - start) / 2
+        mean, sd, mass, _ = fit_bell(running_total(counts[column]), edge, centre, half / CORE)
+        if abs(mean - centre) > half or sd > 1.5 * half:  # the fit slid off onto a hill beneath
+            mean, sd, mass = centre, half / CORE, 0.0
+        window[0], window[1] = bins_around(edge, means[column, : n_bins[column]], mean, reach * sd)
+        window[2], window[3] = mean, sd
+        window[4] = _others_share(edge, table[column], mean, sd, mass)
+    return windows
+
+
+@kernel
+def _refit_bell(
+    running: np.ndarray, edges: np.ndarray, mean: float, sd: float
+) -> tuple[float, float, float, float]:
+    """As `fit_bell`, but of two bells under one fit, the larger."""
+    mean, sd, mass, plateau = fit_bell(running, edges, mean, sd)
+    lower = _interpolate(mean - QUARTILE * sd, edges, running)
+    upper = _interpolate(mean + QUARTILE * sd, edges, running)
     left = lower - _interpolate(mean - CORE * sd, edges, running)
     right = _interpolate(mean + CORE * sd, edges, running) - upper
     if upper - lower < HOLLOW * min(left, right):
-        mean, sd, mass, plateau = fit_bell(
-            counts, edges, mean + (sd if right > left else -sd), sd / 3
-        )
-    rows, level, present = mass, plateau * sd, running[-1]
-    share = _others_share(edges, table, mean, sd, mass)
-    # What the bell leaves over should be spread like a background. If it is the bell's own skirt,
-    # the cluster is lumpy or skewed, and ε must grow to take in all of it.
-    skirt = 2 * CORE * level > max(SKIRT, ENRICHED * share) * (present - mass)
-    if skirt and mass < PURE * present and not alone:
-        first = _interpolate(0.05 * present, running, edges)
-        last = _interpolate(0.95 * present, running, edges)
-        mean, sd, rows = (first + last) / 2, (last - first) / 3.3, present
-        share = _others_share(edges, table, mean, sd, rows)
-    low, high = bins_around(edges, means, mean, reach * sd)
-    return low, high, mean, sd, share, rows, mass, level
+        return fit_bell(running, edges, mean + (sd if right > left else -sd), sd / 3)
+    return mean, sd, mass, plateau
 
 
 @kernel
-def rows_in(counts: np.ndarray, start: int, stop: int) -> tuple[float, float]:
-    """The rows in a run of bins, and in all bins."""
-    inside = total = 0.0
-    for at in range(len(counts)):
-        inside += counts[at] if start <= at < stop else 0.0
-        total += counts[at]
-    return inside, total
+def retune_windows(
+    counts: np.ndarray,
+    edges: np.ndarray,
+    means: np.ndarray,
+    n_bins: np.ndarray,
+    table: np.ndarray,
+    old: np.ndarray,
+    reach: float,
+) -> np.ndarray:
+    """Refit each (column, lowest bin, highest bin, mean, deviation) of a region.
+
+    A row of the result is as from `place_windows`, and then has the share of the old window's
+    rows that are in the bell, the bell's enrichment, and the rows that the narrow fit gives the
+    bell and, per deviation, the plateau.
+    """
+    windows = np.empty((len(old), 9))
+    for at in range(len(old)):
+        column, window = int(old[at, 0]), windows[at]
+        edge, values, whole = edges[column], means[column, : n_bins[column]], table[column]
+        running = running_total(counts[column])
+        mean, sd, mass, plateau = _refit_bell(running, edge, old[at, 3], old[at, 4])
+        rows, level, present = mass, plateau * sd, running[-1]
+        share = _others_share(edge, whole, mean, sd, mass)
+        # What the bell leaves over should be spread like a background. If it is the bell's own
+        # skirt, the cluster is lumpy or skewed, and ε must grow to take in all of it.
+        skirt = 2 * CORE * level > max(SKIRT, ENRICHED * share) * (present - mass)
+        if skirt and mass < PURE * present and len(old) > 1:
+            first = _interpolate(0.05 * present, running, edge)
+            last = _interpolate(0.95 * present, running, edge)
+            mean, sd, rows = (first + last) / 2, (last - first) / 3.3, present
+            share = _others_share(edge, whole, mean, sd, rows)
+        window[0], window[1] = bins_around(edge, values, mean, reach * sd)
+        window[2], window[3], window[4] = mean, sd, share
+        window[5] = rows / max(running[int(old[at, 2]) + 1] - running[int(old[at, 1])], 1.0)
+        low, high = bins_around(edge, values, mean, CORE * sd)
+        window[6] = enrichment(running, whole, low, high + 1, ENRICHED)
+        window[7], window[8] = mass, level
+    return windows

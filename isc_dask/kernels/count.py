@@ -8,15 +8,19 @@ import numpy as np
 
 from isc_dask.kernels.jit import kernel
 
+STRIP = 32  # columns whose histograms fit a core's first cache together
+
 
 @kernel
 def count_groups(codes: np.ndarray, groups: np.ndarray, histograms: np.ndarray) -> None:
     """Add each row to the histograms of its group; a negative group is left out."""
+    flat_codes, flat_counts = codes.reshape(-1), histograms.reshape(-1)
+    n_columns, n_codes = np.uint64(codes.shape[1]), np.uint64(histograms.shape[2])
     for row in range(codes.shape[0]):
         if groups[row] >= 0:
-            own = histograms[groups[row]]
-            for column in range(codes.shape[1]):
-                own[column, codes[row, column]] += 1
+            first, histogram = np.uint64(row) * n_columns, np.uint64(groups[row]) * n_columns
+            for column in range(n_columns):
+                flat_counts[(histogram + column) * n_codes + flat_codes[first + column]] += 1
 
 
 @kernel
@@ -47,25 +51,62 @@ def find_misfits(
 
 
 @kernel
-def count_box(
-    codes: np.ndarray, misfits: np.ndarray, usable: np.ndarray, histograms: np.ndarray
+def count_boxes(
+    codes: np.ndarray,
+    columns: np.ndarray,
+    free: np.ndarray,
+    starts: np.ndarray,
+    conditions: np.ndarray,
+    histograms: np.ndarray,
 ) -> None:
-    """Count each column over the usable rows that meet the box's conditions on the others."""
-    for row in range(codes.shape[0]):
-        if misfits[row] != -2 and usable[row]:
-            if misfits[row] >= 0:
-                histograms[misfits[row], codes[row, misfits[row]]] += 1
-            else:
-                for column in range(codes.shape[1]):
-                    histograms[column, codes[row, column]] += 1
+    """Count each column over the rows that meet a box's conditions on the other columns.
+
+    A row must be free in the box's first column. `free` is (columns, rows), or one row for all.
+    """
+    misfits, chosen = np.empty(len(codes), np.int16), np.empty(len(codes) + 1, np.uint32)
+    flat_codes, missing = codes.reshape(-1), histograms.shape[2] - 1
+    n_columns, n_codes = np.uint64(codes.shape[1]), np.uint64(histograms.shape[2])
+    for box in range(len(starts) - 1):
+        find_misfits(columns, conditions[starts[box] : starts[box + 1]], missing, misfits)
+        usable = free[min(conditions[starts[box], 0], len(free) - 1)]
+        n_chosen, counts = np.uint64(0), histograms[box].reshape(-1)
+        for at in range(len(codes)):
+            chosen[n_chosen] = at
+            n_chosen += np.uint64((misfits[at] != -2) & usable[at])
+        n_inside = np.uint64(0)
+        for which in range(n_chosen):
+            row = chosen[which]
+            only = np.uint64(max(misfits[row], 0))
+            counts[only * n_codes + columns[only, row]] += misfits[row] >= 0
+            chosen[n_inside] = row
+            n_inside += np.uint64(misfits[row] < 0)
+        for strip in range(np.uint64(0), n_columns, np.uint64(STRIP)):
+            for which in range(n_inside):
+                first = chosen[which] * n_columns
+                for column in range(strip, min(strip + np.uint64(STRIP), n_columns)):
+                    counts[column * n_codes + flat_codes[first + column]] += 1
 
 
 @kernel
 def count_free(columns: np.ndarray, free: np.ndarray, histograms: np.ndarray) -> None:
-    """Count the cells that are marked free; both arrays are (columns, rows)."""
+    """Count the free cells. `columns` is the transposed codes, and `free` is as above."""
     for column in range(columns.shape[0]):
+        usable = free[min(column, len(free) - 1)]
         for row in range(columns.shape[1]):
-            histograms[column, columns[column, row]] += free[column, row]
+            histograms[column, columns[column, row]] += usable[row]
+
+
+@kernel
+def transpose(codes: np.ndarray) -> np.ndarray:
+    """In strips that stay in the cache, which NumPy's copy of a wide array does not."""
+    columns = np.empty((codes.shape[1], codes.shape[0]), codes.dtype)
+    for first in range(0, len(codes), 64):
+        strip = codes[first : first + 64]
+        for column in range(codes.shape[1]):
+            target = columns[column, first:]
+            for row in range(len(strip)):
+                target[row] = strip[row, column]
+    return columns
 
 
 @kernel

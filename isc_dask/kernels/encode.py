@@ -37,6 +37,7 @@ def encode(
     values: np.ndarray,
     limits: np.ndarray,
     guide: np.ndarray,
+    columns: np.ndarray,
     origins: np.ndarray,
     scales: np.ndarray,
     codes: np.ndarray,
@@ -44,32 +45,36 @@ def encode(
     """Give each cell the number of `limits` at or below it; return the number of infinities.
 
     `guide` holds the lowest code in each cell of an even grid, doubled, plus one if the cell has
-    other codes too. Most values so need no comparison. NaN gets the last code.
+    other codes too. Most values so need no comparison. NaN gets the last code. `columns`, `origins`
+    and `scales` are repeated for several rows, so that loops are long enough to be vectorised.
     """
-    missing, last_cell = limits.shape[1], guide.shape[1] - 1.0
-    flat_values, flat_codes = values.reshape(-1), codes.reshape(-1)
-    # Rows are taken many at a time, so that this loop is long enough to be vectorised.
-    for first in range(0, len(flat_values), len(origins)):
-        some_values, some_codes = flat_values[first : first + len(origins)], flat_codes[first:]
+    missing, n_cells = limits.shape[1], np.int32(guide.shape[1])
+    flat_values, flat_codes, flat_guide = values.reshape(-1), codes.reshape(-1), guide.reshape(-1)
+    cells, unsure = np.empty(len(columns), np.uint32), np.empty(len(columns), np.uint32)
+    n_infinite = 0
+    for first in range(0, len(flat_values), len(columns)):
+        some_values, some_codes = flat_values[first : first + len(columns)], flat_codes[first:]
         for at in range(len(some_values)):
             place = (np.float64(some_values[at]) - origins[at]) * scales[at]
             place = place if place > 0 else 0.0
-            some_codes[at] = np.int32(place if place < last_cell else last_cell)
-    n_infinite = 0
-    for column in range(values.shape[1]):
-        upper, lowest = limits[column], guide[column]
-        for row in range(len(values)):
-            entry = lowest[codes[row, column]]
-            code = np.uint64(entry >> 1)
-            if entry & 1:
-                value = np.float64(values[row, column])
-                n_infinite += abs(value) == np.inf
-                if abs(value) < np.inf:
-                    while value >= upper[code]:
-                        code += np.uint64(1)
-                else:
-                    code = np.uint64(missing)
-            codes[row, column] = code
+            place = place if place < n_cells - 1.0 else n_cells - 1.0
+            cells[at] = np.int32(place) + np.int32(columns[at]) * n_cells
+        n_unsure = np.uint64(0)
+        for at in range(len(some_values)):
+            entry = flat_guide[cells[at]]
+            some_codes[at], unsure[n_unsure] = entry >> 1, at
+            n_unsure += np.uint64(entry & 1)
+        for which in range(n_unsure):
+            cell = unsure[which]
+            value, code = np.float64(some_values[cell]), np.uint64(some_codes[cell])
+            if abs(value) < np.inf:
+                code += np.uint64(value >= limits[columns[cell], code])  # no branch to mispredict
+                while value >= limits[columns[cell], code]:
+                    code += np.uint64(1)
+            else:
+                n_infinite += value == value
+                code = np.uint64(missing)
+            some_codes[cell] = code
     return n_infinite
 
 

@@ -6,13 +6,22 @@ from typing import Any
 from numba import njit
 
 
+def _compiled(function: Callable[..., Any], nogil: bool) -> Any:
+    try:
+        return njit(function, nogil=nogil, cache=True, error_model="numpy")
+    except RuntimeError:  # neither the package's folder nor the user's cache is writable
+        return njit(function, nogil=nogil, error_model="numpy")
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, without the GIL, and cache on disk where that is possible.
 
     A cached kernel does not notice edits to a callee in another file, so kernels that call
     each other share a file.
     """
-    try:
-        return njit(function, nogil=True, cache=True, error_model="numpy")
-    except RuntimeError:  # neither the package's folder nor the user's cache is writable
-        return njit(function, nogil=True, error_model="numpy")
+    return _compiled(function, nogil=True)
+
+
+def brief_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel that keeps the GIL, since it ends sooner than another thread would wake."""
+    return _compiled(function, nogil=False)

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from isc_dask.kernels.jit import kernel
+from isc_dask.kernels.jit import brief_kernel, kernel
 
 # On a bell, a lognormal or an exponential peak, log density falls at least as fast from flank to
 # outer flank as from centre to flank. A bump must fall this many times faster at first.
@@ -16,7 +16,7 @@ PLATEAU_STEP = 1.5
 NEGLIGIBLE = 0.05
 
 
-@kernel
+@brief_kernel
 def excess_z(rows: float, width: float, other_rows: float, other_width: float) -> float:
     """Signed root of the Poisson likelihood ratio for two windows having one density."""
     if width <= 0 or other_width <= 0 or rows + other_rows <= 0:
@@ -32,21 +32,21 @@ def excess_z(rows: float, width: float, other_rows: float, other_width: float) -
 
 
 @kernel
-def _windows(n_bins: int) -> np.ndarray:
-    """(start, stop) of windows that grow by about half and slide by a quarter of their width.
+def _windows(n_bins: int) -> tuple[np.ndarray, np.ndarray]:
+    """Starts and stops of windows that grow by about half and slide by a quarter of their width.
 
     Wide ones take smaller steps, since a cluster that holds most rows takes most bins too.
     """
-    windows = np.empty((9 * n_bins + 600, 2), np.int64)
-    count, width = 0, 1
+    starts, stops = np.empty(9 * n_bins + 600, np.uint16), np.empty(9 * n_bins + 600, np.uint16)
+    count, width = np.uint64(0), 1
     while width <= max(n_bins * 7 // 8, 1):
         stride = max(min((width + 2) // 4, n_bins // 24), 1)
         for start in range(0, n_bins - width + stride, stride):
-            windows[count, 0] = min(start, n_bins - width)
-            windows[count, 1] = windows[count, 0] + width
-            count += 1
+            starts[count] = min(start, n_bins - width)
+            stops[count] = min(start, n_bins - width) + width
+            count += np.uint64(1)
         width += max(min(int(width * 0.45), n_bins // 12), 1)
-    return windows[:count]
+    return starts[:count], stops[:count]
 
 
 @kernel
@@ -57,11 +57,11 @@ def flank_windows(edges: np.ndarray, n_bins: int) -> tuple[np.ndarray, np.ndarra
     end, then start and stop. Rows of the second: the share of each of those four bins that lies
     below the end, then how far each end is from the window, in its widths.
     """
-    windows = _windows(n_bins)
-    places, shares = np.zeros((len(windows), 6), np.uint16), np.zeros((len(windows), 8), np.float32)
+    starts, stops = _windows(n_bins)
+    places, shares = np.zeros((len(starts), 6), np.uint16), np.zeros((len(starts), 8), np.float32)
     count, ends = 0, np.zeros(4, np.int64)
-    for w in range(len(windows)):
-        start, stop = windows[w, 0], windows[w, 1]
+    for w in range(len(starts)):
+        start, stop = starts[w], stops[w]
         low, high = edges[start], edges[stop]
         if high <= low:
             continue
@@ -98,13 +98,16 @@ def find_bumps(
     gets z, start, stop, rows inside and rows expected from the plateau.
     """
     running, passed = np.zeros(counts.shape[2] + 1), np.zeros((len(places), 5))
+    fewest = least_z**2 / (2 * math.log(3))  # rows that reach this z between empty flanks
     for region in range(counts.shape[0]):
         row, n_passed, total = counts[region, column], 0, 0.0
         for at in range(len(row)):
             total += row[at]
             running[at + 1] = total
-        for w in range(len(places)):
+        for w in range(len(places) if total >= fewest else 0):
             before, through = running[places[w, 4]], running[places[w, 5]]
+            if through - before < fewest:
+                continue
             left = before - running[places[w, 1]] - shares[w, 1] * row[places[w, 1]]
             right = running[places[w, 2]] + shares[w, 2] * row[places[w, 2]] - through
             inside, span = through - before, shares[w, 5] + shares[w, 6]
@@ -150,48 +153,69 @@ def find_bumps(
 
 
 @kernel
+def _best_peaks(ends: np.ndarray, safe: np.ndarray, n_bins: int, direction: int) -> np.ndarray:
+    """For each edge, the safest window that lies wholly before it in this direction, or -1."""
+    best, heights = np.full(n_bins + 1, -1), np.zeros(n_bins + 1)
+    for w in range(len(ends)):
+        higher = safe[w] > heights[ends[w]]
+        best[ends[w]] = w if higher else best[ends[w]]
+        heights[ends[w]] = safe[w] if higher else heights[ends[w]]
+    for step in range(1, n_bins + 1):
+        at = step if direction > 0 else n_bins - step
+        if heights[at - direction] > heights[at]:
+            best[at], heights[at] = best[at - direction], heights[at - direction]
+    return best
+
+
+@kernel
 def find_valleys(
-    counts: np.ndarray, edges: np.ndarray, n_bins: np.ndarray, depth: float, found: np.ndarray
+    counts: np.ndarray,
+    edges: np.ndarray,
+    n_bins: np.ndarray,
+    depth: float,
+    least_z: float,
+    found: np.ndarray,
 ) -> None:
     """Find in each histogram the most significant window under `depth` of a peak on each side.
 
-    `found` is (histograms, 4), zeroed, and gets z, start, stop and the density ratio.
+    `found` is (histograms, 4), zeroed, and gets z, start, stop and the density ratio if that z
+    is over `least_z`.
     """
     for which in range(len(counts)):
         n, edge = n_bins[which], edges[which]
-        windows = _windows(n)
+        starts, stops = _windows(n)
         running = np.zeros(n + 1)
         for at in range(n):
             running[at + 1] = running[at] + counts[which, at]
-        # The best peak wholly left and wholly right of each edge: a safe density, rows, width.
-        peaks = np.zeros((2, n + 1, 3))
-        for w in range(len(windows)):
-            start, stop = windows[w, 0], windows[w, 1]
-            rows, width = running[stop] - running[start], edge[stop] - edge[start]
-            safe = (rows - 2.5 * math.sqrt(max(rows, 0.0))) / max(width, 1e-300)
-            for side, at in ((0, stop), (1, start)):
-                if width > 0 and safe > peaks[side, at, 0]:
-                    peaks[side, at, 0], peaks[side, at, 1], peaks[side, at, 2] = safe, rows, width
-        for step in range(n):
-            for side, at, source in ((0, step + 1, step), (1, n - step - 1, n - step)):
-                if peaks[side, source, 0] > peaks[side, at, 0]:
-                    for item in range(3):
-                        peaks[side, at, item] = peaks[side, source, item]
-        for w in range(len(windows)):
-            start, stop = windows[w, 0], windows[w, 1]
-            rows, width = running[stop] - running[start], edge[stop] - edge[start]
-            if width <= 0 or peaks[0, start, 0] <= 0 or peaks[1, stop, 0] <= 0:
+        rows, widths = np.empty(len(starts)), np.empty(len(starts))
+        for w in range(len(starts)):
+            rows[w] = running[stops[w]] - running[starts[w]]
+            widths[w] = edge[stops[w]] - edge[starts[w]]
+        # A peak is chosen by a density that chance is unlikely to have raised.
+        densities, safe = np.empty(len(starts)), np.empty(len(starts))
+        for w in range(len(starts)):
+            densities[w] = rows[w] / widths[w] if widths[w] > 0 else np.inf
+            safe[w] = (rows[w] - 2.5 * math.sqrt(max(rows[w], 0.0))) / widths[w]
+            safe[w] = safe[w] if widths[w] > 0 else 0.0
+        lefts, rights = _best_peaks(stops, safe, n, 1), _best_peaks(starts, safe, n, -1)
+        best = least_z
+        for w in range(len(starts)):
+            left, right = lefts[starts[w]], rights[stops[w]]
+            if left < 0 or right < 0:
                 continue
-            left, right = peaks[0, start], peaks[1, stop]
-            ratio = rows / width / min(left[1] / left[2], right[1] / right[2])
-            if ratio < depth:
+            lower = np.uint64(left if densities[left] < densities[right] else right)
+            # Twice Pearson's statistic is above z squared, so it rules windows out cheaply.
+            gap = (densities[lower] - densities[w]) * widths[w]
+            pearson = gap * gap * (widths[lower] / widths[w]) / (rows[lower] + rows[w])
+            ratio = densities[w] / densities[lower]
+            if 2 * pearson > best * best and ratio < depth:
                 z = min(
-                    excess_z(left[1], left[2], rows, width),
-                    excess_z(right[1], right[2], rows, width),
+                    excess_z(rows[left], widths[left], rows[w], widths[w]),
+                    excess_z(rows[right], widths[right], rows[w], widths[w]),
                 )
-                if z > found[which, 0]:
-                    found[which, 0], found[which, 1] = z, start
-                    found[which, 2], found[which, 3] = stop, ratio
+                if z > best:
+                    found[which, 0] = best = z
+                    found[which, 1], found[which, 2], found[which, 3] = starts[w], stops[w], ratio
 
 
 @kernel
@@ -209,29 +233,3 @@ def neighbour_counts(values: np.ndarray, counts: np.ndarray, eps: float) -> np.n
             low += 1
         near[at] = rows
     return near
-
-
-@kernel
-def find_concentrations(
-    counts: np.ndarray, table: np.ndarray, share: float, found: np.ndarray
-) -> None:
-    """Per column, the bins that hold `share` of a region with the least of the table's other rows.
-
-    `table` is running totals. `found` is (columns, 3) and gets the others' share, start and stop.
-    """
-    for column in range(len(counts)):
-        row, running = counts[column], table[column]
-        total = 0.0
-        for at in range(len(row)):
-            total += row[at]
-        least, start, inside = np.inf, 0, 0.0
-        for at in range(len(row)):
-            inside += row[at]
-            while start < at and inside - row[start] >= share * total:
-                inside -= row[start]
-                start += 1
-            others = running[at + 1] - running[start] - inside
-            if inside >= share * total and others < least:
-                least = others
-                found[column, 1], found[column, 2] = start, at + 1
-        found[column, 0] = (least + 1) / (running[-1] - total + 1) if total > 0 else 1.0

@@ -1,22 +1,67 @@
 """The one form that every input takes before it is fitted or predicted."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Deferred:
+    """Rows in this process that become floats only as they are read, so that none is copied whole.
+
+    Slicing the rows costs nothing, and `np.asarray` calls `read` with that slice.
+    """
+
+    read: Callable[[slice], np.ndarray]
+    rows: range
+    n_columns: int
+    dtype: np.dtype
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.rows), self.n_columns
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, rows: slice) -> "Deferred":
+        return replace(self, rows=self.rows[rows])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self.read(slice(self.rows.start, self.rows.stop, self.rows.step)), dtype)
+
+
+def is_dask(values: Any) -> bool:
+    return hasattr(values, "map_blocks")
+
+
+def _read_changed(change: Callable[..., np.ndarray], values: Any, rows: slice) -> np.ndarray:
+    return change(np.asarray(values[rows]))
+
+
+def changed(values: Any, change: Callable[..., np.ndarray], n_columns: int, dtype: Any) -> Any:
+    """A part's values with `change` applied to each block as it is read."""
+    if is_dask(values):
+        chunks = (values.chunks[0], (n_columns,))
+        return values.map_blocks(change, chunks=chunks, meta=np.empty((0, 0), dtype))
+    read = partial(_read_changed, change, values)
+    return Deferred(read, range(len(values)), n_columns, np.dtype(dtype))
 
 
 @dataclass(frozen=True)
 class Part:
     """The rows of one named site, or of a whole table that names no sites.
 
-    `values` is a two-dimensional NumPy or Dask array of float32 or float64, with NaN for
-    missing. A Dask array has one chunk across its columns; its row chunks may be unknown.
-    `index` is the index of a pandas input. `ids` is a file's id column, as a chunked Arrow array.
+    `values` is a two-dimensional NumPy, `Deferred` or Dask array of float32 or float64, with NaN
+    for missing. A Dask array has one chunk across its columns; its row chunks may be unknown.
+    `ids` is a file's id column, as a chunked Arrow array.
     """
 
     site: str | None
     values: Any
-    index: Any = None
     ids: Any = None
 
 
@@ -35,3 +80,7 @@ class Table:
     skipped: Mapping[str, str] = field(default_factory=dict)
     id_column: str | None = None
     notes: tuple[str, ...] = ()
+
+    @property
+    def lazy(self) -> bool:
+        return any(is_dask(part.values) for part in self.parts)

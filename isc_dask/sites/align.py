@@ -3,11 +3,10 @@
 from dataclasses import replace
 from functools import partial
 
-import dask.array as da
 import numpy as np
 
 from isc_dask.model.fitted import Alignment, Fitted
-from isc_dask.model.table import Table
+from isc_dask.model.table import Table, changed
 from isc_dask.sites.connect import connect
 from isc_dask.sites.survey import draw_site_values
 
@@ -74,7 +73,6 @@ def aligned(table: Table, alignment: Alignment | None, site: str | None = None) 
                 )
             at = alignment.sites.index(name)
             move = partial(_rescale, scales=alignment.scales[at], shifts=alignment.shifts[at])
-            lazy = isinstance(values, da.Array)
-            values = values.map_blocks(move, meta=np.empty((0, 0))) if lazy else move(values)
+            values = changed(values, move, len(table.columns), np.float64)
         parts.append(replace(part, site=name, values=values))
     return replace(table, parts=tuple(parts))

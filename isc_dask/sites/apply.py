@@ -8,21 +8,17 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
+from isc_dask.counting.encoding import naming_infinities
 from isc_dask.model.table import Table
-from isc_dask.search.sample import naming_infinities
 from isc_dask.sites.graphs import map_at_site
 from isc_dask.sites.layout import rows_per_task
 from isc_dask.sites.placement import active_client, site_resources
 from isc_dask.sites.threads import compute, in_slices
 
 
-def is_lazy(table: Table) -> bool:
-    return any(isinstance(part.values, da.Array) for part in table.parts)
-
-
 def _checked(function: Callable[..., np.ndarray], names: tuple[str, ...], block: Any) -> np.ndarray:
     with naming_infinities(names):
-        return function(np.asarray(block))
+        return function(block)
 
 
 def map_rows(
@@ -34,7 +30,7 @@ def map_rows(
     """One result per row, in order; `width` is the length of each, if it is a vector."""
     function = partial(_checked, function, table.columns)
     results: list[Any] = []
-    client = active_client() if is_lazy(table) else None
+    client = active_client() if table.lazy else None
     pins = site_resources(client, [part.site for part in table.parts])
     for part in table.parts:
         values = part.values
@@ -56,12 +52,12 @@ def map_rows(
             results += compute(in_slices("assign", function, values))
     if len(results) == 1:
         return results[0]
-    return da.concatenate(results) if is_lazy(table) else np.concatenate(results)
+    return da.concatenate(results) if table.lazy else np.concatenate(results)
 
 
 def like_table(table: Table, labels: np.ndarray) -> Any:
     """Labels that are already known, as a Dask array with the table's blocks if it has any."""
-    if not is_lazy(table):
+    if not table.lazy:
         return labels
     chunks = [
         n

@@ -6,8 +6,8 @@ from typing import Any, Protocol
 import dask
 from dask.delayed import Delayed
 
+from isc_dask.counting.rows import Rows
 from isc_dask.model.sites import Traffic
-from isc_dask.search.rows import Rows
 from isc_dask.sites.layout import SiteRows
 
 FAN_IN = 8

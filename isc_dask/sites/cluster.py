@@ -17,9 +17,9 @@ from dask.sizeof import sizeof
 from dask.task_spec import TaskRef
 from distributed import Client, Future, futures_of
 
+from isc_dask.counting.rows import add_up
+from isc_dask.counting.sample import Sample
 from isc_dask.model.sites import Traffic
-from isc_dask.search.rows import add_up
-from isc_dask.search.sample import Sample
 from isc_dask.sites.backend import FAN_IN
 from isc_dask.sites.graphs import Blocks, Plan
 from isc_dask.sites.layout import SiteRows, rows_per_task
@@ -159,7 +159,9 @@ class ClusterBackend:
         if site.lazy:
             return site.values
         chunks = (rows_per_task(*site.values.shape), -1)
-        array = da.from_array(site.values, chunks=chunks, name=f"rows-{uuid.uuid4().hex}")
+        array = da.from_array(
+            np.asarray(site.values), chunks=chunks, name=f"rows-{uuid.uuid4().hex}"
+        )
         array = self.client.persist(array, resources=self.pins and {self.pins[site.name]: 1})
         self.live.update(futures_of(array))
         return array

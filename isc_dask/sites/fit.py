@@ -8,19 +8,23 @@ from typing import Any
 
 import numpy as np
 
+from isc_dask.counting import sample
+from isc_dask.counting.rows import Rows, add_up
+from isc_dask.describing import describe, identity, levels
+from isc_dask.describing.past import Past
+from isc_dask.describing.summary import summarise
+from isc_dask.labelling.labeller import Labeller
 from isc_dask.model.assigner import Assigner
 from isc_dask.model.cluster import SubspaceCluster
 from isc_dask.model.fitted import Fitted
 from isc_dask.model.settings import Settings
 from isc_dask.model.table import Table
-from isc_dask.search import density, describe, hierarchy, identity, levels, local, sample
-from isc_dask.search.assign import Labeller
-from isc_dask.search.bumps import find_bump_clusters
-from isc_dask.search.explain import Explanation, explain
-from isc_dask.search.rows import Rows, add_up
-from isc_dask.search.scope import Scope
-from isc_dask.search.summary import Past, summarise
-from isc_dask.sites import report
+from isc_dask.search.bumps.find import find_bump_clusters
+from isc_dask.search.density import peaks
+from isc_dask.search.density.scope import Scope
+from isc_dask.search.explaining import hierarchy
+from isc_dask.search.explaining.explain import Explanation, explain
+from isc_dask.sites import findings, local
 from isc_dask.sites.backend import Backend, Shards
 from isc_dask.sites.survey import Survey, scoped, survey
 
@@ -164,7 +168,7 @@ def fit_table(
         searched.rows, searched.scope, found.table, found.seeds, boxes, names
     )
     summary = summarise(labelled, found.bins, searched.explanation.dependent)
-    sites = report.report_sites(
+    sites = findings.report_sites(
         backend, found, searched.local_fits, assigner, clusters, by_site, names
     )
     fitted = Fitted(
@@ -185,6 +189,8 @@ def fit_table(
         skipped=dict(table.skipped),
         notes=(),
     )
-    density.forget_windows()
-    notes = report.notes(fitted, settings, len(searched.explanation.nodes), backend.sites[0].named)
+    peaks.forget_windows()
+    notes = findings.notes(
+        fitted, settings, len(searched.explanation.nodes), backend.sites[0].named
+    )
     return replace(fitted, notes=(*table.notes, *notes)), labels

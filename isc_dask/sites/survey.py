@@ -8,16 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from isc_dask.counting import binning, sample
+from isc_dask.counting.encoding import Encoder
+from isc_dask.counting.rows import DiscountedRows, JoinedRows, LocalRows, Rows, Tally, add_up
+from isc_dask.counting.sample import Sample
+from isc_dask.describing.past import Past
 from isc_dask.model.bins import Bins
 from isc_dask.model.region import Region
 from isc_dask.model.settings import Settings
-from isc_dask.search import binning, density, sample
-from isc_dask.search.bumps import significant_seeds
-from isc_dask.search.density import Marginals
-from isc_dask.search.rows import DiscountedRows, JoinedRows, LocalRows, Rows, Tally, add_up
-from isc_dask.search.sample import Encoder, Sample
-from isc_dask.search.scope import Scope
-from isc_dask.search.summary import Past
+from isc_dask.search.bumps.find import significant_seeds
+from isc_dask.search.density.marginals import Marginals
+from isc_dask.search.density.scope import Scope
+from isc_dask.search.density.significance import valley_z
 from isc_dask.sites.backend import Backend, Shards
 
 EDGE_ROWS = 4096  # about 18 for each bin
@@ -69,10 +71,6 @@ def _code_reader(bins: Bins, rate: float) -> Callable[..., Any]:
     return partial(sample.draw_codes, encoder=Encoder(bins), rate=rate)
 
 
-def _join_values(*drawn: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, ...]:
-    return tuple(map(np.concatenate, zip(*drawn, strict=True)))
-
-
 def _join_codes(*drawn: tuple[Sample, np.ndarray]) -> tuple[Sample, np.ndarray]:
     samples, histograms = zip(*drawn, strict=True)
     return Sample.join(*samples), add_up(*histograms)
@@ -91,7 +89,7 @@ def draw_site_values(backend: Backend) -> Shards:
     sizes = [site.n_rows for site in backend.sites]
     most = MOST_CELLS / 4 / backend.sites[0].values.shape[1] / sum(sizes)
     rate = min(EDGE_ROWS / min(sizes), most)
-    return backend.sweep("rank", partial(_bound, sample.draw_values, rate=rate), _join_values)
+    return backend.sweep("rank", partial(_bound, sample.draw_values, rate=rate), sample.join_values)
 
 
 def _draw_values(backend: Backend, n_rows: int, n_columns: int) -> tuple[Shards, float, np.ndarray]:
@@ -103,7 +101,9 @@ def _draw_values(backend: Backend, n_rows: int, n_columns: int) -> tuple[Shards,
     rate = min(wanted / n_rows, 1.0)
     expected = rate * sum(site.n_rows for site in backend.sites)
     while True:
-        shards = backend.sweep("rank", partial(_bound, sample.draw_values, rate=rate), _join_values)
+        shards = backend.sweep(
+            "rank", partial(_bound, sample.draw_values, rate=rate), sample.join_values
+        )
         repeats = shards.ask(_count_hashes).counts
         shortfall = (expected + 16) / (len(repeats) + 16)
         if shortfall < 3 or rate == 1 or rate * n_rows * n_columns > MOST_CELLS / 4:
@@ -152,7 +152,7 @@ def _fine_values(
 def survey(backend: Backend, n_columns: int, settings: Settings, past: Past | None) -> Survey:
     n_rows = sum(site.n_rows for site in backend.sites) + (past.n_rows if past else 0)
     drawn, rate, repeats = _draw_values(backend, n_rows, n_columns)
-    values: Rows = drawn.pooled(_join_values) if backend.in_process else drawn
+    values: Rows = drawn.pooled(sample.join_values) if backend.in_process else drawn
     if past is not None:
         values = JoinedRows([values, LocalRows([(past.replay(rate), None)])])
     columns = binning.distinct_values(values, n_columns)
@@ -172,7 +172,7 @@ def survey(backend: Backend, n_columns: int, settings: Settings, past: Past | No
     table = shards.ask(itemgetter(1)) + (past.rebin(bins) if past else 0)
     seeds = significant_seeds(Marginals(bins, table / copies))
     # Growing the sample costs a pass, so a bump at the very edge of significance does not count.
-    beyond_doubt = density.valley_z(n_columns) ** 2 / 2
+    beyond_doubt = valley_z(n_columns) ** 2 / 2
     masses = [seed.mass for seed in seeds if seed.evidence > beyond_doubt]
     needed = capped(BUMP_ROWS / min(masses, default=np.inf))
     if needed > 2 * rate:

@@ -11,8 +11,8 @@ import numpy as np
 from dask.delayed import Delayed
 from threadpoolctl import ThreadpoolController
 
+from isc_dask.counting.rows import LocalRows
 from isc_dask.model.sites import Traffic
-from isc_dask.search.rows import LocalRows
 from isc_dask.sites.backend import tree
 from isc_dask.sites.layout import SiteRows, blaming, rows_per_task
 

@@ -9,12 +9,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from isc_dask import plots
+from isc_dask.display.html import Html, element, model_html, table
 from isc_dask.model.fitted import Fitted
 from isc_dask.model.levels import Density, Level
 from isc_dask.model.text import counted, format_bounds
 from isc_dask.plots import canvas
-from isc_dask.search.density import rows_between
-from isc_dask.views.html import Html, element, model_html, table
+from isc_dask.search.density.peaks import rows_between
 
 N_SMALL = 5  # neighbours in the ranking that are drawn beneath the chosen column
 SHOWN_REGIONS = 200

@@ -13,10 +13,10 @@ from matplotlib import style
 from matplotlib.figure import Figure
 
 from isc_dask.analysis.agglomerate import n_leaves
+from isc_dask.display.html import Html, clusters_table, element, table
 from isc_dask.io.outputs import Location, check_output_file, replacing_file
 from isc_dask.model.fitted import Fitted, headline
 from isc_dask.model.text import format_range, format_share
-from isc_dask.views.html import Html, clusters_table, element, table
 
 MOST_PICTURES = 60  # of single clusters, so that the page stays small and quick to write
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"

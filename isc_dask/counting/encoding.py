@@ -1,0 +1,113 @@
+"""Read blocks of values a tile at a time, as bin codes and row hashes."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+
+import numpy as np
+
+from isc_dask.kernels import encode
+from isc_dask.model.bins import Bins
+from isc_dask.model.table import Deferred
+
+TILE_CELLS = 2**16  # a tile's values and codes stay in a core's cache between kernels
+FEWEST_TILE_ROWS = 512  # a frame is read column by column, at the cost of a call each
+GUIDE_CELLS = 2**22
+MARGIN = 0.05  # of a column's range: the next row of even a small table is seldom further out
+
+
+class InfiniteValueError(ValueError):
+    """A cell is infinite. The argument is its column's index."""
+
+
+@contextmanager
+def naming_infinities(names: Sequence[str]) -> Iterator[None]:
+    try:
+        yield
+    except InfiniteValueError as error:
+        raise ValueError(
+            f"Column {names[error.args[0]]!r} contains infinity. Replace it with a number, or "
+            "with NaN for a missing value."
+        ) from None
+
+
+def tiles(values: np.ndarray | Deferred) -> Iterator[tuple[slice, np.ndarray]]:
+    """Row-major, read-only pieces of a block, so that each dtype compiles once."""
+    step = max(TILE_CELLS // values.shape[1], FEWEST_TILE_ROWS)
+    for start in range(0, len(values), step):
+        tile = np.ascontiguousarray(values[start : start + step]).view()
+        tile.flags.writeable = False
+        yield slice(start, start + len(tile)), tile
+
+
+@cache
+def _salts(n_columns: int) -> np.ndarray:
+    return np.random.PCG64(0).random_raw(n_columns) | np.uint64(1)
+
+
+def refuse_infinity(tile: np.ndarray) -> None:
+    raise InfiniteValueError(int(np.isinf(tile).any(axis=0).argmax()))
+
+
+def hash_rows(tile: np.ndarray) -> np.ndarray:
+    hashes = np.empty(len(tile), np.uint32)
+    if encode.hash_rows(tile, _salts(tile.shape[1]), hashes):
+        refuse_infinity(tile)
+    return hashes
+
+
+def _limits(bins: Bins, lenient: bool) -> np.ndarray:
+    """(columns, codes): the value at which each bin ends."""
+    closed = np.arange(1, bins.missing + 1) < bins.n_bins[:, None]
+    limits = np.where(closed, bins.edges[:, 1:], np.inf)
+    if lenient:
+        every, last = np.arange(bins.n_columns), bins.n_bins - 2
+        margin = MARGIN * np.ptp(bins.edges, axis=1)
+        limits[:, 0] -= np.maximum(3 * bins.widths[:, 1], margin)
+        limits[every, last] += np.maximum(3 * bins.widths[every, last], margin)
+    return limits
+
+
+def _grid(bins: Bins, n_cells: int) -> tuple[np.ndarray, np.ndarray]:
+    """Origins and scales of even cells over the bulk of the bins; the rest are reached by steps."""
+    every, trim = np.arange(bins.n_columns), bins.n_bins // 64
+    low, high = bins.edges[every, trim], bins.edges[every, bins.n_bins - trim]
+    origins = np.maximum(low - (high - low) / 4, bins.edges[:, 0])
+    span = np.minimum(high + (high - low) / 4, bins.edges[:, -1]) - origins
+    return origins, n_cells / np.maximum(span, 1e-280)
+
+
+def _guide(cells: np.ndarray, n_cells: int) -> np.ndarray:
+    """The guide of the kernel `encode`, from the cell in which each bin ends."""
+    n_columns, n_codes = cells.shape
+    # Code k runs from just past the cell of limit k - 1 through the cell of limit k.
+    lengths = np.diff(cells, axis=1, prepend=-1)
+    doubled = np.tile(2 * np.arange(n_codes, dtype=np.uint16), n_columns)
+    guide = doubled.repeat(lengths.ravel()).reshape(n_columns, n_cells)
+    guide[np.arange(n_columns)[:, None], cells] |= 1
+    guide[:, 0] |= 1  # where NaN lands
+    return guide
+
+
+class Encoder:
+    """Turns tiles of values into bin codes.
+
+    With `lenient`, the outermost closed bins also take values a little beyond them, so that the
+    open bins hold only values unlike any that were seen.
+    """
+
+    def __init__(self, bins: Bins, lenient: bool = False) -> None:
+        n_cells = int(np.clip(GUIDE_CELLS // bins.n_columns, 64, min(32 * bins.missing, 2**16)))
+        self.missing = bins.missing
+        limits, (origins, scales) = _limits(bins, lenient), _grid(bins, n_cells)
+        with np.errstate(over="ignore"):
+            cells = ((limits - origins[:, None]) * scales[:, None]).clip(0, n_cells - 1)
+        columns = np.tile(np.arange(bins.n_columns, dtype=np.uint32), max(512 // bins.n_columns, 1))
+        guide = _guide(cells.astype(np.intp), n_cells)
+        self._tables = limits, guide, columns, origins[columns], scales[columns]
+
+    def __call__(self, tile: np.ndarray) -> np.ndarray:
+        codes = np.empty(tile.shape, np.uint16)
+        if encode.encode(tile, *self._tables, codes):
+            refuse_infinity(tile)
+        return codes

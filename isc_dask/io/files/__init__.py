@@ -1,0 +1,1 @@
+"""Users' files as tables: `read.py` is the way in."""

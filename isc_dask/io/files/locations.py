@@ -1,0 +1,63 @@
+"""From paths, globs and URLs to files, and the names of their sites."""
+
+import os
+import re
+from collections.abc import Sequence
+from glob import has_magic
+from pathlib import PurePosixPath
+from typing import Any
+
+import fsspec
+from fsspec.core import OpenFile
+from fsspec.utils import infer_compression
+
+from isc_dask.io.outputs import Location
+
+
+def expand(locations: Sequence[Location]) -> list[OpenFile]:
+    files = {}
+    for location in [os.fspath(each) for each in locations]:
+        try:
+            fs, path = fsspec.url_to_fs(location)
+        except ImportError as error:
+            raise ValueError(f"{location}: {error}") from error
+        # A real name wins over a pattern: brackets are common in names.
+        if fs.exists(path):
+            found = [path]
+        else:
+            found = sorted(fs.glob(path), key=natural_order) if has_magic(path) else []
+        if not found:
+            raise FileNotFoundError(f"No such file: {location}")
+        for match in found:
+            compression = infer_compression(file_name(match))
+            files[fs.unstrip_protocol(match)] = OpenFile(fs, match, compression=compression)
+    if not files:
+        raise ValueError("No input file was given.")
+    return list(files.values())
+
+
+def file_name(path: str) -> str:
+    """Drop a URL's query, which would hide the extension and may hold a secret."""
+    return path.partition("?")[0] if "://" in path else path
+
+
+def uncompressed(file: OpenFile) -> PurePosixPath:
+    path = PurePosixPath(file_name(file.path))
+    return path.with_suffix("") if file.compression else path
+
+
+def site_names(files: Sequence[OpenFile]) -> list[str]:
+    """Name sites after their files, with as many folders as it takes to tell them apart."""
+    stems = [uncompressed(file).with_suffix("").parts for file in files]
+    whole = [PurePosixPath(file_name(file.path)).parts for file in files]
+    for depth in range(1, max(map(len, whole)) + 1):
+        for paths in (stems, whole):
+            names = ["/".join(path[-depth:]) for path in paths]
+            if len(set(names)) == len(names):
+                return names
+    return [f"{name}-{number}" for number, name in enumerate(names, start=1)]
+
+
+def natural_order(path: str) -> list[Any]:
+    """Sort part.2 before part.10."""
+    return [int(run) if i % 2 else run for i, run in enumerate(re.split(r"(\d+)", path))]

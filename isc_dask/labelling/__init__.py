@@ -1,0 +1,1 @@
+"""Give rows their clusters."""

@@ -1,0 +1,43 @@
+"""Place every row, noise included."""
+
+import numpy as np
+
+from isc_dask.counting.encoding import tiles
+from isc_dask.labelling.labeller import Labeller
+from isc_dask.model.fitted import Fitted
+
+
+class NearestLabeller(Labeller):
+    """Gives noise the label of the nearest cluster that owns a label.
+
+    Distance is the mean square, over the cluster's columns that the row has, of its distance from
+    the members' median in units of the column's spread. A row with none gets the largest cluster.
+    """
+
+    def __init__(self, fitted: Fitted) -> None:
+        super().__init__(fitted.assigner)
+        bins = fitted.assigner.bins
+        low, high = np.take_along_axis(
+            bins.means, bins.quantiles(fitted.histograms, [0.05, 0.95]), 1
+        ).T
+        self.spreads = np.where(high > low, high - low, np.ptp(bins.edges, axis=1) + 1e-300)
+        self.centres = []
+        for cluster, profile in zip(fitted.clusters, fitted.profiles, strict=True):
+            if cluster.n_labelled:
+                columns = list(cluster.dimensions)
+                medians = bins.means[columns, bins.quantiles(profile, [0.5])[:, 0]]
+                self.centres.append((columns, medians))
+
+    def labels(self, values: np.ndarray) -> np.ndarray:
+        labels = super().labels(values)
+        for rows, tile in tiles(values) if self.centres else ():
+            noise = labels[rows] < 0
+            strays = tile[noise]
+            distances = np.empty((len(self.centres), len(strays)))
+            for label, (columns, medians) in enumerate(self.centres):
+                squares = ((strays[:, columns] - medians) / self.spreads[columns]) ** 2
+                present = (~np.isnan(squares)).sum(axis=1)
+                means = np.nansum(squares, axis=1) / np.maximum(present, 1)
+                distances[label] = np.where(present > 0, means, np.inf)
+            labels[rows][noise] = distances.argmin(axis=0)
+        return labels

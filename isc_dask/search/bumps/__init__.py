@@ -1,0 +1,1 @@
+"""Clusters that stand above a background in each of their columns."""

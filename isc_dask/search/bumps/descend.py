@@ -1,0 +1,207 @@
+"""Extend regions level by level, including and excluding columns until each settles."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from isc_dask.counting.boxes import count_boxes
+from isc_dask.counting.rows import Rows
+from isc_dask.kernels.bell import ENRICHED, PURE
+from isc_dask.model.region import Region, Window
+from isc_dask.search.bumps.steering import steered_windows
+from isc_dask.search.density import peaks
+from isc_dask.search.density.marginals import WHOLE
+from isc_dask.search.density.scope import Scope
+
+PROPOSAL_Z = 3.0  # proposals are liberal: only the strict z decides what is kept
+GAMBLE = 1.0  # by which the z of a second window may fall short: a third will confirm it
+MOST_JITTER = 0.15  # a window has settled when refitting moves it by less, in deviations
+MOST_TURNOVER = 0.04  # or when its region's size changes by less than this share
+PATIENCE = 6  # rounds without a new column after which an unsettled region is a slope
+MAX_REGIONS = 2_000
+BATCH_CELLS = 2**22  # of histograms asked for at once
+
+
+@dataclass(frozen=True)
+class _Descent:
+    """`strong` says that the seed is significant alone. `retreat` is where to go on from if the
+    last division comes to nothing.
+    """
+
+    region: Region
+    strong: bool
+    dropped: tuple[int, ...] = ()
+    idle_rounds: int = 0
+    retreat: "_Descent | None" = None
+
+    def unused(self, n_columns: int) -> np.ndarray:
+        """Columns that may still be included. One that was excluded twice stays out."""
+        unused = np.ones(n_columns, bool)
+        unused[[*self.region.columns, *(c for c in self.dropped if self.dropped.count(c) > 1)]] = (
+            False
+        )
+        return unused
+
+    def extended(self, windows: tuple[Window, ...]) -> "_Descent":
+        return replace(self, region=Region(self.region.windows + windows), idle_rounds=0)
+
+    def divided(self, window: Window) -> "_Descent":
+        barred = replace(self, dropped=(*self.dropped, window.column, window.column), retreat=None)
+        may_retreat = self.strong and len(self.dropped) < PATIENCE
+        return replace(self.extended((window,)), retreat=barred if may_retreat else None)
+
+
+def descend(rows: Rows, scope: Scope, seeds: Iterable[Region]) -> list[Region]:
+    """Follow all seeds at once, one count per round; return the distinct settled regions."""
+    batch = max(BATCH_CELLS // scope.bins.means.size, 1)
+    active, settled = [_Descent(seed, scope.is_strong(seed)) for seed in seeds], list[Region]()
+    while active:
+        if len(active) > MAX_REGIONS:
+            raise ValueError(
+                f"eps and min_samples cut the table into more than {MAX_REGIONS:,} regions; "
+                "give a larger eps or min_samples"
+            )
+        following: list[_Descent] = []
+        for first in range(0, len(active), batch):
+            descents = active[first : first + batch]
+            histograms = rows.ask(count_boxes, [descent.region.box for descent in descents])
+            going, done = _advance(descents, scope, histograms)
+            settled += done
+            for descent in going:
+                if not any(descent.region.resembles(other.region) for other in following):
+                    following.append(descent)
+        active = following
+    return distinct(settled)
+
+
+def distinct(regions: Iterable[Region]) -> list[Region]:
+    """The regions less their look-alikes, those with most evidence first."""
+    kept: list[Region] = []
+    for region in sorted(regions, key=lambda region: -region.evidence):
+        if not any(region.resembles(other) for other in kept):
+            kept.append(region)
+    return kept
+
+
+def _advance(
+    descents: list[_Descent], scope: Scope, histograms: np.ndarray
+) -> tuple[list[_Descent], list[Region]]:
+    """One step of each descent: those that go on, and the regions that have settled."""
+    counts = scope.bins.level_spikes(histograms)
+    going, settled, undescribed = [], [], {}
+
+    def wait(descent: _Descent) -> None:
+        if descent.idle_rounds <= PATIENCE:
+            going.append(descent)
+        elif descent.region.steered:
+            settled.append(descent.region)
+
+    for at, before in enumerate(descents):
+        region, still = _refit(before, scope, histograms[at], counts[at])
+        if not region.windows or region.size < scope.least_rows:
+            going += [before.retreat] if before.retreat else []
+            continue
+        lost = sorted(before.region.columns - region.columns)
+        dropped, idle_rounds = (*before.dropped, *lost), before.idle_rounds + 1
+        descent = _Descent(region, before.strong, dropped, idle_rounds, before.retreat)
+        if lost:
+            if before.strong or len(region.windows) > 1:  # else a faint seed came to nothing
+                wait(descent)
+            continue
+        unused = descent.unused(scope.bins.n_columns)
+        if steered := steered_windows(region, scope, histograms[at], unused, scope.rate):
+            going += [descent.extended((window,)) for window in steered]
+        elif describing := _describing_windows(region, scope, counts[at], unused):
+            going.append(descent.extended(describing))
+        elif len(region.windows) > 2 and not still:
+            wait(descent)  # a deep region is looked into once, when it stands still
+        else:
+            undescribed[at] = descent, unused, still
+
+    if undescribed:
+        bumps = peaks.find_bumps(counts[list(undescribed)], scope.bins, scope.strict_z - GAMBLE)[
+            :, :, 0
+        ]
+        for found, (at, (descent, unused, still)) in zip(bumps, undescribed.items(), strict=True):
+            if window := _dividing_window(descent.region, scope, counts[at], found, unused):
+                going.append(descent.divided(window))
+            elif still:
+                settled.append(descent.region)
+            elif descent.strong or len(descent.region.windows) > 1:
+                wait(descent)
+    return going, settled
+
+
+def _refit(
+    descent: _Descent, scope: Scope, histograms: np.ndarray, counts: np.ndarray
+) -> tuple[Region, bool]:
+    """Retune each window among the rows that fit the others, and drop those that do not stand out.
+
+    Also returns whether the region stands still, with every window significant.
+    """
+    before, marginals, fresh = descent.region, scope.marginals, not descent.idle_rounds
+    first, strict_z = before.windows[0], scope.strict_z
+    size = float(histograms[first.column, first.low : first.high + 1].sum())
+    # A rare cluster, or one on a slope, fits badly at first. One more column will tell.
+    if fresh and len(before.windows) <= 1 + descent.strong:
+        return Region(before.windows, size, size, before.evidence), False
+
+    retuned = marginals.retune([window for window in before.windows if not window.fixed], counts)
+    windows, mass, evidence, jitter, weakest = [], size, 0.0, 0.0, math.inf
+    for old in before.windows:
+        if old.fixed:
+            windows.append(old)
+            evidence += size
+            continue
+        new, in_bell, z = next(retuned)
+        if z >= (PROPOSAL_Z if fresh else strict_z) and marginals.is_narrow(new):
+            windows.append(new)
+            evidence, weakest = evidence + z * z / 2, min(weakest, z)
+            mass = min(mass, size * in_bell)
+            jitter = max(jitter, abs(new.mean - old.mean) / old.sd, abs(math.log(new.sd / old.sd)))
+    # A window around a lumpy cluster may swing to and fro while its rows stay the same.
+    steady = abs(size - before.size) < MOST_TURNOVER * size
+    steady &= mass > PURE * size or descent.idle_rounds >= PATIENCE // 2
+    still = weakest >= strict_z and (jitter < MOST_JITTER or steady)
+    return Region(tuple(windows), size, mass, evidence), still
+
+
+def _describing_windows(
+    region: Region, scope: Scope, counts: np.ndarray, unused: np.ndarray
+) -> tuple[Window, ...]:
+    """Windows in which most of the region lies, and few of the other rows."""
+    marginals, level = scope.marginals, len(region.windows) + 1
+    if WHOLE * region.size < scope.settings.least_rows(level).max() * scope.rate:
+        return ()
+    found = marginals.concentrations(counts, unused & scope.settings.automatic(level))
+    (columns,) = (found[:, 0] > scope.strict_z).nonzero()
+    if not len(columns):
+        return ()
+    fits = marginals.fit_windows(counts, np.column_stack([columns, found[columns, 1:]]), level)
+    windows = sorted(filter(marginals.is_narrow, fits), key=lambda window: window.share)
+    return tuple(windows[:1] if scope.settings.steered_after(level) else windows)
+
+
+def _dividing_window(
+    region: Region, scope: Scope, counts: np.ndarray, bumps: np.ndarray, unused: np.ndarray
+) -> Window | None:
+    """The most significant bump that is this region's own."""
+    settings, marginals, level = scope.settings, scope.marginals, len(region.windows) + 1
+    target = settings.target_quality
+    if target is not None and level > 3 and region.quality >= target:
+        return None
+    # Only the first step is a gamble: a weak bump in a settled region would just fray it.
+    gamble = level == 2 and not region.steered
+    least_z = scope.strict_z - GAMBLE * gamble
+    usable = unused & settings.automatic(level) & (bumps[:, 0] >= least_z)
+    usable &= bumps[:, 3] >= np.maximum(settings.least_rows(level) * scope.rate, scope.least_rows)
+    for column in sorted(np.flatnonzero(usable).tolist(), key=lambda column: -bumps[column, 0]):
+        start, stop = int(bumps[column, 1]), int(bumps[column, 2])
+        factor = 1.0 if gamble else ENRICHED
+        if marginals.enrichment(counts[column], column, start, stop, factor) >= least_z:
+            (window,) = marginals.fit_windows(counts, np.array([[column, start, stop]]), level)
+            if marginals.is_narrow(window):
+                return window
+    return None

@@ -1,0 +1,168 @@
+"""Find the clusters that stand as bumps above a background, pass by pass."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from isc_dask.counting import boxes
+from isc_dask.counting.rows import Rows
+from isc_dask.model.region import Region
+from isc_dask.model.settings import Settings
+from isc_dask.search.bumps.descend import PROPOSAL_Z, descend, distinct
+from isc_dask.search.bumps.nesting import is_fringe, prune
+from isc_dask.search.bumps.steering import steered_windows
+from isc_dask.search.density import peaks
+from isc_dask.search.density.marginals import Marginals
+from isc_dask.search.density.scope import Scope
+from isc_dask.search.density.significance import N_WINDOWS, strict_z
+
+SEEDS_PER_PASS = 16
+SEEDS_PER_COLUMN = 4
+MAX_PASSES = 40
+LEAST_QUALITY = 0.25  # a box is 7 deviations wide, so a bell with less is outvoted even at its peak
+
+
+def find_seeds(counts: np.ndarray, marginals: Marginals, least_z: float) -> list[Region]:
+    """One-column regions around the bumps in these histograms, most significant first."""
+    bumps = peaks.find_bumps(counts[None], marginals.bins, least_z, SEEDS_PER_COLUMN)[0]
+    columns, picks = np.nonzero(bumps[..., 0])
+    best = np.argsort(-bumps[columns, picks, 0], kind="stable")[: 16 * SEEDS_PER_PASS]
+    columns, bumps = columns[best], bumps[columns[best], picks[best]]
+    windows = marginals.fit_windows(counts, np.column_stack([columns, bumps[:, 1:3]]), 1)
+    return [
+        Region((window,), inside, inside - plateau, z * z / 2)
+        for window, (z, _, _, inside, plateau) in zip(windows, bumps.tolist(), strict=True)
+        if marginals.is_narrow(window)
+    ]
+
+
+def significant_seeds(table: Marginals) -> list[Region]:
+    """The bumps in the whole table's histograms that chance does not explain."""
+    return find_seeds(table.counts, table, strict_z(N_WINDOWS * len(table.counts)))
+
+
+def find_bump_clusters(
+    rows: Rows,
+    scope: Scope,
+    table: np.ndarray,
+    certain: Sequence[Region],
+    start: Sequence[Region] = (),
+    faint: bool = True,
+) -> list[Region]:
+    """Descend from `start`, then from the best bumps that are left, until a pass finds nothing.
+
+    `table` is the histograms of all rows, and `certain` its significant bumps: a rare cluster
+    shows there before it does in `rows`. `faint` allows seeds that are not significant alone.
+    """
+    everywhere = np.ones(scope.bins.n_columns, bool)
+    steered = steered_windows(Region(()), scope, table, everywhere, 1.0)
+    seeds = [*(Region((window,)) for window in steered), *start]
+    found = _settle(rows.derive(boxes.claim, []), scope, certain, seeds, []) if seeds else []
+    for _ in range(MAX_PASSES):
+        # A cluster of another view shares its rows with those found, but not its columns. A faint
+        # one shows only when all of their rows are out of the way.
+        found += _search_unclaimed(rows, scope, certain, found, whole_rows=False)
+        hidden = _search_unclaimed(rows, scope, certain, found, whole_rows=True) if faint else []
+        found += hidden
+        if not hidden:
+            break
+    return distinct(_truncate(region, scope.settings) for region in prune(rows, scope, found))
+
+
+def _settle(
+    claimed: Rows, scope: Scope, certain: Sequence[Region], seeds: list[Region], found: list[Region]
+) -> list[Region]:
+    """The new clusters that these seeds lead to."""
+    regions = descend(claimed, scope, seeds)
+    new = [
+        r for r in regions if _acceptable(r, scope, certain) and not any(map(r.resembles, found))
+    ]
+    return [r for r in new if not any(is_fringe(r, other) for other in found)]
+
+
+def _search_unclaimed(
+    rows: Rows, scope: Scope, certain: Sequence[Region], known: list[Region], whole_rows: bool
+) -> list[Region]:
+    """New clusters among the rows, or else the cells, that no cluster claims."""
+    least_z = PROPOSAL_Z if whole_rows else scope.strict_z
+    found, tried = list(known), list[Region]()
+    for _ in range(MAX_PASSES):
+        claimed = rows.derive(boxes.claim, [region.box for region in found], whole_rows)
+        waiting = [seed for seed in certain if not _explained(seed, found)]
+        seeds = _choose(waiting, tried, scope, 1.0)
+        if len(seeds) < SEEDS_PER_PASS:
+            left = scope.bins.level_spikes(claimed.ask(boxes.count_free)[0])
+            others = _choose(
+                find_seeds(left, scope.marginals, least_z), tried + seeds, scope, scope.rate
+            )
+            seeds += others[: SEEDS_PER_PASS - len(seeds)]
+        new = _settle(claimed, scope, certain, seeds, found)
+        # A strong seed is worth another try once new clusters have claimed rows in its column.
+        changed = frozenset[int]().union(*(region.columns for region in new))
+        tried = [seed for seed in tried if not (seed.columns & changed and scope.is_strong(seed))]
+        tried += [seed for seed in seeds if not seed.columns & changed]
+        found += new
+        if not (new or _choose(waiting, tried, scope, 1.0)):
+            break
+    return found[len(known) :]
+
+
+def _choose(
+    candidates: Sequence[Region], tried: Sequence[Region], scope: Scope, rate: float
+) -> list[Region]:
+    """The first few seeds that are new, and that the user's choices for level 1 allow."""
+    settings, chosen = scope.settings, list[Region]()
+    allowed, least = (
+        settings.seedable(),
+        settings.least_rows(1) * rate,
+    )
+    for seed in candidates:
+        column = seed.windows[0].column
+        if (
+            allowed[column]
+            and seed.size >= least[column]
+            and not any(map(seed.resembles, (*tried, *chosen)))
+        ):
+            chosen.append(seed)
+            if len(chosen) == SEEDS_PER_PASS:
+                break
+    return chosen
+
+
+def _explained(seed: Region, found: Sequence[Region]) -> bool:
+    window = seed.windows[0]
+    return any(
+        other.column == window.column and abs(other.mean - window.mean) < 2 * window.sd
+        for region in found
+        if window.column in region.columns
+        for other in region.windows
+    )
+
+
+def _acceptable(region: Region, scope: Scope, certain: Sequence[Region]) -> bool:
+    if region.steered:
+        return True
+    if region.quality < LEAST_QUALITY or region.mass < scope.least_rows:
+        return False
+    marginals, edges = scope.marginals, scope.bins.edges
+    n_flanks = 3 if len(region.windows) == 1 else 2
+    level = (
+        peaks.on_level_plateau(marginals.counts[w.column], edges[w.column], w.mean, w.sd, n_flanks)
+        for w in region.windows
+    )
+    if len(region.windows) > 1:
+        # When a region holds most rows, the others may be no more than its own tails.
+        return region.mass < marginals.n_rows / 2 or any(level)
+    # With no second column to confirm it, a bump must also stand out in the whole table, and be
+    # more than one heaped value.
+    window = region.windows[0]
+    return any(level) and window.high - window.low >= 3 and any(map(region.resembles, certain))
+
+
+def _truncate(region: Region, settings: Settings) -> Region:
+    """Keep the most telling windows, in an order that does not depend on the path to them."""
+    windows = region.windows
+    if not region.steered and not settings.steered_after(1):
+        windows = tuple(sorted(windows, key=lambda window: window.share))
+    return replace(region, windows=windows[: settings.max_dimensions])

@@ -1,0 +1,73 @@
+"""Turn regions into tables of log odds against noise."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+from scipy.special import ndtr
+
+from isc_dask.counting import boxes
+from isc_dask.counting.rows import Rows
+from isc_dask.model.assigner import STRAY, BumpTables
+from isc_dask.model.bins import Bins
+from isc_dask.model.region import Region
+from isc_dask.search.density.scope import Scope
+
+SMOOTHING = 15  # bins over which the background is averaged
+BARRED = -1e9
+
+
+def _background(free: np.ndarray, regions: Sequence[Region], bins: Bins) -> np.ndarray:
+    """Each bin's share of the rows that are not clustered in its column."""
+    counts = bins.level_spikes(free).astype(np.float64)
+    for region in regions:  # put back the plateau that each box cut out
+        for column, low, high, *_ in region.windows:
+            widths = bins.widths[column, low : high + 1]
+            plateau = max(region.size - region.mass, 0.0)
+            counts[column, low : high + 1] += plateau * widths / max(widths.sum(), 1e-300)
+    counts += 1 / SMOOTHING
+    # Density is averaged with fixed weights per bin: one vast bin must not thin its neighbours.
+    closed = bins.widths > 0
+    rows = uniform_filter1d(counts * closed, SMOOTHING, mode="constant")
+    reference = np.minimum(bins.widths, 8 * _local_median(bins.widths))
+    widths = np.apply_along_axis(np.convolve, 1, reference, np.ones(SMOOTHING) / SMOOTHING, "full")
+    widths = widths[:, SMOOTHING // 2 :][:, : bins.missing]
+    smooth = np.where(closed, rows * reference / np.maximum(widths, 1e-300), 1 / SMOOTHING)
+    return np.maximum(smooth, 1e-9) / smooth.sum(axis=1, keepdims=True)
+
+
+def _local_median(widths: np.ndarray) -> np.ndarray:
+    padded = np.pad(widths, ((0, 0), (2, 2)), mode="edge")
+    return np.median(np.lib.stride_tricks.sliding_window_view(padded, 5, axis=1), axis=2)
+
+
+def bump_tables(
+    rows: Rows, scope: Scope, regions: Sequence[Region], overlaps: np.ndarray
+) -> BumpTables:
+    """Each window scores log(bell / background); a missing value scores nothing."""
+    bins = scope.bins
+    windows = [window for region in regions for window in region.windows]
+    starts = np.cumsum([0, *(len(region.windows) for region in regions)])
+    scores = np.zeros((len(windows), bins.missing + 1), np.float32)
+    spans = np.array([window[:3] for window in windows], np.int64).reshape(-1, 3)
+    if not regions:
+        return BumpTables(starts, spans, scores, np.zeros(0, np.float32), overlaps)
+
+    claimed = rows.derive(boxes.claim, [region.box for region in regions])
+    free, n_noise = claimed.ask(boxes.count_free)
+    columns = spans[:, 0]
+    means, sds = np.array([(window.mean, window.sd) for window in windows]).T[:, :, None]
+    offsets = np.clip(bins.edges[columns] - means, -40 * sds, 40 * sds)
+    bells = np.diff(ndtr(offsets / np.maximum(sds, 1e-300)), axis=1)
+    odds = np.log(bells / _background(free, regions, bins)[columns] + STRAY)
+    scores[:, :-1] = np.where(bins.spikes[columns], np.minimum(odds, 0), odds)
+    for row, window in zip(scores, windows, strict=True):
+        if window.fixed:
+            row[:-1] = BARRED
+            row[window.low : window.high + 1] = -np.log(window.share)
+
+    n_noise += sum(max(region.size - region.mass, 0.0) for region in regions)
+    priors = [
+        1.0 if region.fixed else np.log(max(region.mass, 1.0) / (n_noise + 1)) for region in regions
+    ]
+    return BumpTables(starts, spans, scores, np.array(priors, np.float32), overlaps)

@@ -1,0 +1,1 @@
+"""Density in one column at a time."""

@@ -1,0 +1,95 @@
+"""Bumps on a plateau, and valleys between peaks, in the histograms of single columns."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from isc_dask.kernels import bell, scan
+from isc_dask.kernels.bell import CORE
+from isc_dask.model.bins import Bins
+
+VALLEY_DEPTH = 0.7  # two equal bells have a valley this deep when they are 3 deviations apart
+REMEMBERED_COLUMNS = 8192  # a column's windows take 70 kB
+
+
+@lru_cache(maxsize=1)
+def _flanked(bins: Bins) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+    """The windows of the columns that have been scanned, for the latest bins."""
+    return {}
+
+
+def forget_windows() -> None:
+    _flanked.cache_clear()
+
+
+def find_bumps(counts: np.ndarray, bins: Bins, least_z: float, wanted: int = 1) -> np.ndarray:
+    """(regions, columns, wanted, [z, start, stop, rows, rows of the plateau]); z is 0 for none."""
+    found, known = np.zeros((*counts.shape[:2], wanted, 5)), _flanked(bins)
+    for column in range(bins.n_columns):
+        windows = known.get(column) or scan.flank_windows(bins.edges[column], bins.n_bins[column])
+        if column < REMEMBERED_COLUMNS:
+            known[column] = windows
+        scan.find_bumps(counts, column, *windows, least_z, found)
+    return found
+
+
+def find_valleys(
+    counts: np.ndarray,
+    edges: np.ndarray,
+    n_bins: np.ndarray,
+    depth: float = VALLEY_DEPTH,
+    least_z: float = 0.0,
+) -> np.ndarray:
+    """(histograms, [z, start, stop, depth]); z is 0 for none over `least_z`."""
+    found = np.zeros((len(counts), 4))
+    scan.find_valleys(
+        np.ascontiguousarray(counts, np.float32), edges, n_bins, depth, least_z, found
+    )
+    return found
+
+
+def rows_between(counts: np.ndarray, edges: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """The rows from each place to the next, if they are spread evenly within bins."""
+    below = np.interp(places, edges, np.append(0, counts.cumsum(dtype=float)))
+    return below[1:] - below[:-1]
+
+
+def on_level_plateau(
+    counts: np.ndarray, edges: np.ndarray, mean: float, sd: float, n_flanks: int = 3
+) -> bool:
+    """Whether the rows around a bell run on, about level, well past its sides.
+
+    There are two flanks on either side, of which `n_flanks` must lie within the column's range.
+    """
+    steps = mean + sd * np.array([-9, -6, -3, 3, 6, 9])
+    seen = (steps[:-1] >= edges[0]) & (steps[1:] <= edges[-1]) & (np.arange(5) != 2)
+    flanks = rows_between(counts, edges, steps)[seen]
+    if len(flanks) < n_flanks or flanks.sum() < 10 * n_flanks:
+        return False
+    # The nearer flank of a Cauchy tail, the heaviest in use, holds three times the further one.
+    return bool(flanks.max() - 2 * flanks.min() < math.sqrt(flanks.sum()))
+
+
+def find_band(counts: np.ndarray, least_z: float) -> tuple[int, float, float, float] | None:
+    """In histograms of even bins, the best bump on a level plateau.
+
+    Returns its histogram, centre, half width and the share of its rows above the plateau.
+    """
+    edges = np.arange(counts.shape[1] + 1.0)
+    found = np.zeros((len(counts), 1, 1, 5))
+    windows = scan.flank_windows(edges, counts.shape[1])
+    scan.find_bumps(counts[:, None].copy(), 0, *windows, least_z, found)
+    for which in np.argsort(-found[:, 0, 0, 0], kind="stable")[: np.count_nonzero(found[..., 0])]:
+        _, start, stop, *_ = found[which, 0, 0]
+        mean, sd, mass, plateau = bell.fit_bell(
+            bell.running_total(counts[which]),
+            edges,
+            (start + stop) / 2,
+            (stop - start) / (2 * CORE),
+        )
+        peak = mass / (sd * math.sqrt(2 * math.pi))
+        if peak > 2 * plateau and on_level_plateau(counts[which], edges, mean, sd):
+            half = sd * math.sqrt(2 * math.log(peak / plateau))  # where the plateau takes over
+            return int(which), mean, half, mass / (mass + 2 * half * plateau)
+    return None

@@ -1,0 +1,1 @@
+"""Weigh bumps against groups, and arrange those that stand into one tree."""

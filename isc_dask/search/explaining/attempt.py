@@ -1,0 +1,101 @@
+"""A set of bumps, and a look at the rows that each of them wins and that all of them leave."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from isc_dask.counting import sample
+from isc_dask.counting.rows import Rows
+from isc_dask.counting.sample import Sample
+from isc_dask.labelling.labeller import BumpPicker
+from isc_dask.model.region import Region
+from isc_dask.search.bumps import nesting
+from isc_dask.search.bumps.odds import bump_tables
+from isc_dask.search.density.scope import Scope
+from isc_dask.search.groups.find import candidate_views, find_groups
+from isc_dask.search.groups.nodes import Grouping
+
+
+@dataclass(frozen=True)
+class Won:
+    """A sample, and the bump that wins each row, or -1."""
+
+    sample: Sample
+    winners: np.ndarray
+
+
+def _pick_winners(shard: Sample, picker: BumpPicker) -> Won:
+    return Won(shard, picker(shard.codes))
+
+
+def _count_by_winner(shard: Won, n_bumps: int) -> np.ndarray:
+    return sample.count_groups(shard.sample, shard.winners % (n_bumps + 1), n_bumps + 1)
+
+
+def _won_by(shard: Won, winner: int) -> Sample:
+    return shard.sample.where(shard.winners == winner)
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some rows, their histograms, and the views in which they may hold groups."""
+
+    rows: Rows
+    histograms: np.ndarray
+    views: list[np.ndarray]
+    scope: Scope
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.histograms[0].sum())
+
+    @cached_property
+    def groupings(self) -> list[Grouping]:
+        return find_groups(self.rows, self.histograms, self.views, self.scope)
+
+
+class Attempt:
+    """`thinned` is the part of the sample `rows` in which groups are sought."""
+
+    def __init__(self, rows: Rows, thinned: Rows, scope: Scope, regions: Sequence[Region]) -> None:
+        self.rows, self.thinned, self.scope, self.regions = rows, thinned, scope, list(regions)
+        self.contains = nesting.containment(regions)
+        overlaps = nesting.overlaps(regions, nesting.shared_rows(rows, regions))
+        self.tables = bump_tables(rows, scope, regions, overlaps)
+        self.won = thinned.derive(_pick_winners, BumpPicker(self.tables))
+        self._histograms = self.won.ask(_count_by_winner, len(regions))
+        self.n_rows = int(self._histograms[:, 0].sum())
+        usable = scope.settings.seedable()
+        self.left = self._look_into(-1, usable)
+
+    def with_regions(self, regions: Sequence[Region]) -> "Attempt":
+        same = list(regions) == self.regions
+        return self if same else Attempt(self.rows, self.thinned, self.scope, regions)
+
+    def related(self, bump: int) -> np.ndarray:
+        """The bumps that overlap this one or lie inside it."""
+        return np.flatnonzero(self.tables.overlaps[bump] | self.contains[bump])
+
+    @cached_property
+    def inner(self) -> list[Part]:
+        """Each bump's rows, in the columns that neither it nor a related bump explains."""
+        settings, parts = self.scope.settings, []
+        for at, region in enumerate(self.regions):
+            usable = settings.automatic(len(region.windows) + 1)
+            usable &= len(region.windows) < settings.max_dimensions
+            for other in (at, *self.related(at)):
+                usable[list(self.regions[other].columns)] = False
+            parts.append(self._look_into(at, usable))
+        return parts
+
+    def _look_into(self, winner: int, usable: np.ndarray) -> Part:
+        rows, histograms = self.won.derive(_won_by, winner), self._histograms[winner]
+        # A bump in one or two columns cuts a hole there that would pass for a valley.
+        alone = usable.copy()
+        alone[
+            [c for region in self.regions if len(region.windows) <= 2 for c in region.columns]
+        ] = False
+        views = candidate_views(rows, histograms, self.scope, usable, alone, thorough=winner < 0)
+        return Part(rows, histograms, views, self.scope)

@@ -1,0 +1,1 @@
+"""Clusters of any shape that valleys part."""

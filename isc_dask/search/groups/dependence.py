@@ -1,0 +1,141 @@
+"""Views: the sets of columns that depend on one another, and not on the rest."""
+
+from functools import reduce
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+from scipy.special import chdtri
+
+from isc_dask.counting.rows import Rows
+from isc_dask.counting.sample import Sample, drawn
+from isc_dask.kernels.count import gather_features
+from isc_dask.model.bins import Bins
+from isc_dask.search.density.scope import Scope
+from isc_dask.search.density.significance import FALSE_ALARMS, strict_z
+
+LEAST_CORRELATION = 0.1  # two groups three deviations apart in both columns give far more
+SAME = 0.999  # columns whose ranks agree this well are copies of one another
+MOST_FEATURES = 1024  # the table of products grows with the square of this
+MOST_ORDERS = 8  # follows a figure that turns four times across a column
+SCREENED = 128  # columns kept of a wider table than MOST_FEATURES allows
+AMPLITUDE = 15  # features are whole numbers up to this, so float32 sums of a tile are exact
+ENOUGH_ROWS = 8192  # show the least correlation at nine times its error
+TILE = 4096
+
+
+def _features(histograms: np.ndarray, n_orders: int) -> np.ndarray:
+    """(columns, codes, orders): cosines of each value's rank, which see curved dependence too."""
+    counts = histograms[:, :-1]
+    total = np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    angles = (np.pi * (counts.cumsum(axis=1) - counts / 2) / total).astype(np.float32)
+    features = np.empty((*histograms.shape, n_orders), np.int8)
+    for order in range(n_orders):
+        wave = np.rint(AMPLITUDE * np.cos((order + 1) * angles))
+        features[:, :-1, order] = wave
+        features[:, -1, order] = np.rint((wave * counts).sum(axis=1) / total[:, 0])
+    return features
+
+
+def sum_products(
+    sample: Sample,
+    rate: float,
+    columns: np.ndarray,
+    features: np.ndarray,
+    probes: np.ndarray | None = None,
+) -> np.ndarray:
+    """Over the rows drawn at this rate, the table of products of the features and a constant 1.
+
+    With whole-numbered `probes`, that table's product with them.
+    """
+    codes = sample.codes.compress(drawn(sample.hashes, rate), axis=0)
+    n_features = len(columns) * features.shape[2] + 1
+    total = np.zeros((n_features, n_features if probes is None else probes.shape[1]))
+    for start in range(0, len(codes), TILE):
+        tile = gather_features(codes[start : start + TILE], columns, features)
+        total += tile.T @ (tile if probes is None else tile @ probes)
+    return total.astype(np.int64)
+
+
+def _screen(rows: Rows, rate: float, histograms: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """The columns that weigh most in the leading principal components, in linear time."""
+    features = _features(histograms[columns], 1)
+    probes = np.random.default_rng(0).normal(size=(len(columns) + 1, 4))
+    for _ in range(4):
+        whole = np.rint(probes * (100 / np.abs(probes).max()))
+        products = rows.ask(sum_products, rate, columns, features, whole)
+        probes = np.linalg.qr(products)[0]
+    weights = (products[:-1].astype(np.float64) ** 2).sum(axis=1)
+    return np.sort(columns[np.argsort(-weights, kind="stable")[:SCREENED]])
+
+
+def _lopsided(histograms: np.ndarray, columns: np.ndarray, bins: Bins, wanted: int) -> np.ndarray:
+    """The columns in which a minority of the rows lies furthest to one side."""
+    at = bins.quantiles(histograms[columns], [0.05, 0.5, 0.95])
+    low, middle, high = np.take_along_axis(bins.means[columns], at, axis=1).T
+    skews = (
+        np.abs(high + low - 2 * middle)
+        / np.maximum(high - low, 1e-300)
+        * (low < middle)
+        * (middle < high)
+    )
+    return np.sort(columns[np.argsort(-skews, kind="stable")[:wanted]])
+
+
+def is_screened(n_columns: int) -> bool:
+    """Whether there are too many columns to test every pair."""
+    return 2 * n_columns > MOST_FEATURES
+
+
+def find_views(
+    rows: Rows, histograms: np.ndarray, columns: np.ndarray, scope: Scope, thorough: bool
+) -> list[np.ndarray]:
+    """Sets of two or more dependent columns; `thorough` looks for winding figures too.
+
+    A very wide table is screened in two ways, whose views may share columns. Its leading
+    components often follow one trend in all columns, which would hide markers of a few rows.
+    """
+    n_rows = int(histograms[0].sum())
+    rate = 1.0 if n_rows <= ENOUGH_ROWS else scope.base_rate * ENOUGH_ROWS / n_rows
+    # Two rare values that meet in a row or two correlate strongly, and by chance.
+    counts = histograms[columns, :-1]
+    columns = columns[
+        (counts.sum(axis=1) - counts.max(axis=1)) * min(ENOUGH_ROWS / n_rows, 1) >= 10
+    ]
+    if not is_screened(len(columns)):
+        n_orders = int(np.clip(MOST_FEATURES // 4 // max(len(columns), 1), 2, MOST_ORDERS))
+        if not thorough:
+            n_orders = 2 if len(columns) <= SCREENED else 1
+        return _dependent_sets(rows, rate, histograms, columns, n_orders)
+    wanted = int(np.clip(n_rows // 2, 2, SCREENED))  # two rows to learn each column
+    screens = (
+        _lopsided(histograms, columns, scope.bins, wanted),
+        _screen(rows, rate, histograms, columns),
+    )
+    return [view for one in screens for view in _dependent_sets(rows, rate, histograms, one, 2)]
+
+
+def _dependent_sets(
+    rows: Rows, rate: float, histograms: np.ndarray, columns: np.ndarray, n_orders: int
+) -> list[np.ndarray]:
+    """Largest first. Of columns that are copies, only the first is kept."""
+    if len(columns) < 2:
+        return []
+    products = rows.ask(sum_products, rate, columns, _features(histograms[columns], n_orders))
+    n_rows, sums = max(int(products[-1, -1]), 1), products[-1, :-1].astype(np.float64)
+    squares = (products[:-1, :-1] - np.outer(sums, sums / n_rows)).astype(np.float32)
+    scales = 1 / np.sqrt(np.maximum(squares.diagonal(), 1))
+    squares = np.square(squares * scales * scales[:, None])  # of the correlations
+    blocks = [squares[a::n_orders, b::n_orders] for a in range(n_orders) for b in range(n_orders)]
+
+    z = strict_z(squares.size)
+    linked = reduce(np.maximum, blocks) > max(LEAST_CORRELATION**2, z * z / (n_rows + z * z / 2))
+    # Dependence may also be spread thinly over all orders, each of which has some by chance.
+    by_chance = chdtri(n_orders**2, FALSE_ALARMS / squares.size) / n_rows
+    linked |= reduce(np.add, blocks) > by_chance + LEAST_CORRELATION**2
+    np.fill_diagonal(linked, False)
+    if not linked.any():
+        return []
+    original = ~np.triu(blocks[0] > SAME**2, 1).any(axis=0)
+    _, components = connected_components(linked & np.outer(original, original), directed=False)
+    views = [columns[components == view] for view in np.flatnonzero(np.bincount(components) > 1)]
+    return sorted(views, key=lambda view: -len(view))
