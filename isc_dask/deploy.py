@@ -6,15 +6,15 @@ import tomllib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, fields
-from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from types import ModuleType
 from typing import Any
 
 from dask.utils import parse_timedelta
 from distributed import Client, LocalCluster, Security
 from distributed.exceptions import WorkerStartTimeoutError
+
+from isc_dask.extras import require
 
 LOOPBACK = "127.0.0.1:0"  # dashboards have no login, even beside TLS
 CONNECT_SECONDS = 10
@@ -58,13 +58,6 @@ def _read(path: Path) -> _Config:
     return config
 
 
-def _library(name: str, extra: str) -> ModuleType:
-    try:
-        return import_module(name)
-    except ModuleNotFoundError as error:
-        raise ImportError(f"This cluster needs {name}: pip install 'isc-dask[{extra}]'") from error
-
-
 def _start_local(config: _Config) -> LocalCluster:
     defaults = {
         "n_workers": config.workers or None,
@@ -91,7 +84,7 @@ def _start_queue(config: _Config, stack: ExitStack) -> Any:
     if options.get("security") is True:
         options["security"] = _key_for_this_run(options.get("shared_temp_directory", "."), stack)
     scheduler, extra = options.pop("scheduler_options", {}), options.pop("worker_extra_args", [])
-    return getattr(_library("dask_jobqueue", "cluster"), _QUEUES[config.kind])(
+    return getattr(require("dask_jobqueue", "cluster"), _QUEUES[config.kind])(
         scheduler_options={"dashboard_address": LOOPBACK} | scheduler,
         worker_extra_args=["--dashboard-address", LOOPBACK, *extra],
         **options,
@@ -103,7 +96,7 @@ def _start_ranks(config: _Config, stack: ExitStack) -> Client | None:
     workers = {"dashboard_address": LOOPBACK} | options.pop("worker_options", {})
     logging.getLogger("distributed").setLevel(logging.WARNING)  # all ranks share one terminal
     # dask-mpi's own way out, an exit hook, hangs on Python 3.12.
-    if not _library("dask_mpi", "mpi").initialize(exit=False, worker_options=workers, **options):
+    if not require("dask_mpi", "mpi").initialize(exit=False, worker_options=workers, **options):
         return None
     client = Client()
     stack.callback(client.shutdown)

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -11,19 +10,16 @@ from sklearn.utils import Tags, estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
 from isc_dask import parameters
-from isc_dask.counting.encoding import naming_infinities
+from isc_dask.display.html import model_html
+from isc_dask.display.text import model_text
 from isc_dask.io.inputs import as_table
 from isc_dask.kernels.cache import announcing_compilation
 from isc_dask.labelling.labeller import Labeller
 from isc_dask.labelling.nearest import NearestLabeller
-from isc_dask.model.cluster import format_clusters
-from isc_dask.model.fitted import Fitted, headline
+from isc_dask.model.fitted import Fitted
 from isc_dask.model.table import Table
 from isc_dask.sites import align, apply
-from isc_dask.sites.connect import connect
 from isc_dask.sites.fit import fit_table
-from isc_dask.sites.layout import with_known_chunks
-from isc_dask.sites.threads import one_blas_thread
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -203,25 +199,8 @@ class ISC(ClusterMixin, BaseEstimator):
         self, table: Table, previous: Fitted | None, progress: Callable[[str], None] | None
     ) -> Self:
         settings = parameters.resolve(self.get_params(), table.columns)
-        table = with_known_chunks(table)
-        with (
-            naming_infinities(table.columns),
-            one_blas_thread(),
-            announcing_compilation(_log.warning),
-        ):
-            alignment = align.estimate(table, previous) if self.align_sites else None
-            table = align.aligned(table, alignment)
-            with connect(table) as backend:
-                merge = self.strategy == "merge"
-                fitted, labels = fit_table(
-                    backend, table, settings, merge, previous, progress or (lambda stage: None)
-                )
-        if labels is None:
-            labels = apply.map_rows(table, Labeller(fitted.assigner).labels, np.int32)
-        else:
-            labels = apply.like_table(table, labels)
-        named = previous.named if previous else table.named
-        return self._adopt(replace(fitted, alignment=alignment, named=named), labels)
+        with announcing_compilation(_log.warning):
+            return self._adopt(*fit_table(table, settings, previous, progress or _log.debug))
 
     def _adopt(self, fitted: Fitted, labels: Any) -> Self:
         """Become this fitted model."""
@@ -242,14 +221,9 @@ class ISC(ClusterMixin, BaseEstimator):
         return self
 
     def __str__(self) -> str:
-        if not hasattr(self, "fitted_"):
-            return repr(self)
-        table = [format_clusters(self.clusters_)] if self.clusters_ else []
-        return "\n".join([headline(self.fitted_), *table, *self.notes_])
+        return model_text(self.fitted_) if hasattr(self, "fitted_") else repr(self)
 
     def _repr_html_(self) -> str:
-        from isc_dask.display.html import model_html
-
         return model_html(self.fitted_) if hasattr(self, "fitted_") else estimator_html_repr(self)
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:

@@ -120,6 +120,8 @@ def resolve(parameters: Mapping[str, Any], names: Sequence[str]) -> Settings:
         min_cluster_size=_count("min_cluster_size", parameters["min_cluster_size"], FEWEST_ROWS),
         max_dimensions=_count("max_dimensions", parameters["max_dimensions"], len(names)),
         target_quality=None if _is_auto(target) else float(target),
+        merge=parameters["strategy"] == "merge",
+        align_sites=bool(parameters["align_sites"]),
     )
     _check_included(settings, names)
     return settings

@@ -14,6 +14,7 @@ from isc_dask.io.inputs import as_table
 from isc_dask.kernels.scan import neighbour_counts
 from isc_dask.model.table import Table
 from isc_dask.sites import apply
+from isc_dask.sites.backend import reader
 from isc_dask.sites.connect import connect
 from isc_dask.sites.layout import with_known_chunks
 
@@ -83,7 +84,7 @@ def _tally(values: np.ndarray, column: int, step: float) -> Tally:
     return Tally.of(keys[~np.isnan(keys)])
 
 
-def _tally_block(steps: Mapping[int, float], block: np.ndarray) -> tuple[Tally, ...]:
+def _tally_block(block: np.ndarray, steps: Mapping[int, float]) -> tuple[Tally, ...]:
     values = np.asarray(block)
     return tuple(_tally(values, *grid) for grid in steps.items())
 
@@ -99,7 +100,7 @@ def _dense_runs(
     with naming_infinities(table.columns):
         if lazy:
             with connect(with_known_chunks(table)) as backend:
-                tallies = backend.sweep("rank", partial(partial, _tally_block, steps), add_up).ask(
+                tallies = backend.sweep("rank", reader(_tally_block, steps=steps), add_up).ask(
                     tuple
                 )
         else:  # one column at a time, as a tally may be as long as the table

@@ -1,83 +1,25 @@
 """The search one level at a time, with the user's choices in between."""
 
-from collections.abc import Sequence
 from contextlib import ExitStack
 from copy import deepcopy
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from isc_dask import parameters
 from isc_dask.counting.encoding import naming_infinities
-from isc_dask.counting.rows import Rows
-from isc_dask.describing import describe
-from isc_dask.describing.levels import account_for_levels
 from isc_dask.describing.rerun import Outcome, Stage
 from isc_dask.estimator import ISC
 from isc_dask.io.inputs import as_table
 from isc_dask.model.levels import Density, Level
 from isc_dask.model.settings import Settings
 from isc_dask.model.text import Bounds
-from isc_dask.search.density.scope import Scope
-from isc_dask.search.explaining import hierarchy
 from isc_dask.sites import align
-from isc_dask.sites.backend import Backend
 from isc_dask.sites.connect import connect
-from isc_dask.sites.fit import describe_nodes, search
 from isc_dask.sites.layout import with_known_chunks
-from isc_dask.sites.survey import Survey, scoped, survey
+from isc_dask.sites.preview import Counts, preview
 
 Chosen = dict[int, dict[str, Any]]  # by level: any of eps, min_samples, include and exclude
-FINE_REACH = 4  # bins that were made for one ε can show one this many times smaller
-
-
-@dataclass(frozen=True, eq=False)
-class _Counts:
-    """A survey, and the smallest ε that its bins can show in each column."""
-
-    found: Survey
-    rows: Rows
-    scope: Scope
-    least_eps: np.ndarray
-
-    @classmethod
-    def take(cls, backend: Backend, settings: Settings) -> "_Counts":
-        found = survey(backend, settings.eps.shape[1], settings, None)
-        bins, (rows, scope) = found.bins, scoped(found, found.rows(), settings)
-        blur, counts = bins.widths * ~bins.single, found.table[:, :-1]
-        least = np.quantile(blur, 0.5, axis=1, weights=counts + 1e-9, method="inverted_cdf")
-        for column, eps in settings.finest_eps().items():
-            least[column] = eps / FINE_REACH
-        return cls(found, rows, scope, least)
-
-    def shows(self, settings: Settings) -> bool:
-        return not (settings.eps < self.least_eps).any()
-
-
-def _count_labels(shard: describe.Labelled) -> np.ndarray:
-    """Per cluster: the sampled rows that it labels, and those that it holds."""
-    labelled = np.bincount(shard.labels + 1, minlength=len(shard.members) + 1)[1:]
-    return np.array([labelled, shard.members.sum(axis=1)])
-
-
-def _search(
-    backend: Backend, found: Survey, settings: Settings, merge: bool, names: Sequence[str]
-) -> Outcome:
-    """What `fit` does, but with sizes from the sample in place of a pass over all rows."""
-    searched = search(backend, found, settings, merge)
-    everything, chosen = hierarchy.candidates(searched.explanation, found.bins, settings)
-    assigner = hierarchy.select(everything, chosen)
-    labelled, described = describe_nodes(searched, assigner, chosen.tolist())
-    counts = labelled.ask(_count_labels)
-    order, sizes = hierarchy.reporting_order(assigner, counts), counts[1]
-    boxes = [
-        described[at].box for at in order if sizes[at] >= settings.min_cluster_size * found.rate
-    ]
-    steps = account_for_levels(
-        searched.rows, searched.scope, found.table, found.seeds, boxes, names
-    )
-    return Outcome(steps, tuple(describe.ranges(box, found.bins, names) for box in boxes))
 
 
 class Stepper:
@@ -123,12 +65,12 @@ class Stepper:
         self._deepest = min(settings.max_dimensions, len(self.columns))
         self._table = table = with_known_chunks(table)
         self._outcomes: dict[str, Outcome] = {}
-        self._place: tuple[int, str, _Counts] | None = None
+        self._place: tuple[int, str, Counts] | None = None
         with ExitStack() as stack, naming_infinities(self.columns):
-            if params.get("align_sites"):
+            if settings.align_sites:
                 table = align.aligned(table, align.estimate(table, None))
             self._backend = stack.enter_context(connect(table))
-            self._counts = [_Counts.take(self._backend, settings)]
+            self._counts = [Counts.take(self._backend, settings)]
             self._show(1, {})
             self._connection = stack.pop_all()
 
@@ -244,12 +186,12 @@ class Stepper:
     def _resolve(self, params: dict[str, Any]) -> Settings:
         return parameters.resolve(ISC(**params).get_params(), self.columns)
 
-    def _counts_for(self, settings: Settings, wanted: Settings) -> _Counts:
+    def _counts_for(self, settings: Settings, wanted: Settings) -> Counts:
         """The first survey if it will do. A finer one is made for all that is `wanted` so far."""
         if not self._counts:
             raise ValueError("This stepper is closed.")
         if not any(counts.shows(settings) for counts in self._counts):
-            self._counts[1:] = [_Counts.take(self._backend, wanted)]
+            self._counts[1:] = [Counts.take(self._backend, wanted)]
         return next(counts for counts in self._counts if counts.shows(settings))
 
     def _show(self, level: int, chosen: Chosen) -> Level:
@@ -260,8 +202,7 @@ class Stepper:
         counts, key = self._counts_for(settings, wanted), repr(before)
         if key not in self._outcomes:
             found = self._counts_for(standing, wanted).found
-            merge = ISC(**before).strategy == "merge"
-            self._outcomes[key] = _search(self._backend, found, standing, merge, self.columns)
+            self._outcomes[key] = preview(self._backend, found, standing, self.columns)
         outcome, table = self._outcomes[key], counts.found.table
         stage = Stage(level, outcome, counts.rows, counts.scope, table, self.columns)
         if (level, key, counts) == self._place:

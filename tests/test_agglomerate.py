@@ -9,7 +9,7 @@ from scipy.stats import wasserstein_distance
 from sklearn.metrics import adjusted_rand_score
 
 from isc_dask import ISC
-from isc_dask.analysis.agglomerate import cut_labels, n_leaves, subspace_distances
+from isc_dask.analysis.agglomerate import cut_labels, subspace_distances
 from isc_dask.datasets import make_subspace_clusters
 
 METHODS = ("single", "complete", "average")
@@ -70,7 +70,7 @@ def test_a_label_that_no_fitted_row_had_goes_with_the_nearest(planted):
         clusters=(*fitted.clusters[:4], replace(fitted.clusters[4], n_labelled=0)),
         summary=replace(fitted.summary, histograms=histograms),
     )
-    assert n_leaves(fitted) == 4
+    assert fitted.n_labels == 4
     nearest = subspace_distances(planted[1].fitted_)[4, :4].argmin()
     assert cut_labels(fitted, np.array([4, -1, 3]), 4, "single").tolist() == [nearest, -1, 3]
 

@@ -14,6 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from isc_dask import ISC
+from isc_dask.sites import threads
 
 X, Y, SUBSPACES = planted()
 FRAME = pd.DataFrame(X, columns=[f"c{column}" for column in range(X.shape[1])])
@@ -134,7 +135,9 @@ def test_merged_sites_agree_with_the_pooled_fit(model, n_sites, by_class):
     assert agreement(merged.labels_, model.labels_[order]) > 0.99
 
 
-def test_a_lazy_table_is_read_three_times():
+@pytest.mark.parametrize(("held_bytes", "n_passes"), [(X.nbytes, 1), (X.nbytes - 1, 3)])
+def test_a_lazy_table_is_read_once_if_small_and_else_three_times(monkeypatch, held_bytes, n_passes):
+    monkeypatch.setattr(threads, "HELD_BYTES", held_bytes)
     reads = []
 
     def read(block):
@@ -142,7 +145,7 @@ def test_a_lazy_table_is_read_three_times():
         return block
 
     ISC().fit(da.from_array(X, chunks=(2000, -1)).map_blocks(read, meta=X[:0]))
-    assert sum(reads) == 3 * len(X)
+    assert sum(reads) == n_passes * len(X)
 
 
 @pytest.mark.parametrize("order", ["C", "F"])

@@ -8,7 +8,7 @@ from isc_dask.counting.encoding import Encoder, tiles
 from isc_dask.counting.rows import LocalRows
 from isc_dask.counting.sample import Sample
 from isc_dask.kernels import bell, pieces, scan
-from isc_dask.labelling.labeller import BumpPicker, nearest_piece
+from isc_dask.labelling.owners import BumpPicker, nearest_piece
 from isc_dask.model.assigner import MISS, BumpTables
 
 SEEDS = range(6)

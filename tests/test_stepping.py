@@ -5,6 +5,7 @@ from distributed import Client, LocalCluster
 
 from isc_dask import ISC, Stepper
 from isc_dask.datasets import make_subspace_clusters
+from isc_dask.sites import threads
 
 X, Y, PLANTED = make_subspace_clusters(6000, 20, n_clusters=3, random_state=0)
 
@@ -129,7 +130,8 @@ def test_ranking_within_a_stem_puts_its_clusters_columns_first():
         assert set(list(stepper.ranking(at))[: len(rest)]) == rest
 
 
-def test_only_a_finer_eps_reads_the_table_again():
+def test_only_a_finer_eps_reads_the_table_again(monkeypatch):
+    monkeypatch.setattr(threads, "HELD_BYTES", 0)
     reads = []
 
     def read(block):

@@ -7,16 +7,11 @@ import numpy as np
 from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import squareform
 
-from isc_dask.labelling.nearest import NearestLabeller
 from isc_dask.model.fitted import Fitted
+from isc_dask.model.table import is_dask
 
 METHODS = ("single", "complete", "average")
 SHARES = np.linspace(0.01, 0.99, 50).tolist()  # the middles of 50 equal parts of a cluster
-
-
-def n_leaves(fitted: Fitted) -> int:
-    """The clusters that own a label, which come first."""
-    return sum(cluster.n_labelled > 0 for cluster in fitted.clusters)
 
 
 def _quantiles(fitted: Fitted, label: int, columns: np.ndarray) -> np.ndarray:
@@ -24,15 +19,12 @@ def _quantiles(fitted: Fitted, label: int, columns: np.ndarray) -> np.ndarray:
 
     Where none of them was sampled with a value, all members stand in, or else all rows.
     """
-    counts, own = (
-        fitted.histograms[columns],
-        columns.searchsorted(fitted.clusters[label].dimensions),
-    )
+    counts = fitted.histograms[columns]
+    own = columns.searchsorted(fitted.clusters[label].dimensions)
     labelled = fitted.summary.histograms[label, columns]
     for places, better in ((own, fitted.profiles[label]), (slice(None), labelled)):
         counts[places] = np.where(better[:, :-1].any(axis=1, keepdims=True), better, counts[places])
-    bins = fitted.assigner.bins
-    return np.take_along_axis(bins.means[columns], bins.quantiles(counts, SHARES), axis=1)
+    return fitted.bins.values_at(columns, counts, SHARES)
 
 
 def subspace_distances(fitted: Fitted) -> np.ndarray:
@@ -49,7 +41,7 @@ def subspace_distances(fitted: Fitted) -> np.ndarray:
     if n:
         uses = np.array([np.isin(columns, cluster.dimensions) for cluster in fitted.clusters])
         quantiles = np.array([_quantiles(fitted, label, columns) for label in range(n)])
-        spreads = NearestLabeller(fitted).spreads[columns]
+        spreads = fitted.scales[columns]
         for label in range(n):
             gaps = np.abs(quantiles - quantiles[label]).mean(axis=2) / spreads
             distances[label] = np.linalg.norm(np.arcsinh(gaps) * (uses | uses[label]), axis=1)
@@ -64,7 +56,7 @@ def _link(distances: np.ndarray, method: str) -> np.ndarray:
 
 def linkage_matrix(fitted: Fitted, method: str) -> np.ndarray:
     """SciPy's linkage matrix over the clusters that own a label. Leaf `i` is cluster `i`."""
-    n = n_leaves(fitted)
+    n = fitted.n_labels
     if n < 2:
         raise ValueError(f"A linkage needs two clusters or more that own a label; there are {n}.")
     return _link(subspace_distances(fitted)[:n, :n], method)
@@ -76,7 +68,7 @@ def cut_labels(fitted: Fitted, labels: Any, n_clusters: int, method: str) -> Any
     Noise stays -1. A new row may carry a label that no fitted row had: it goes with the nearest
     cluster that owns one.
     """
-    n = n_leaves(fitted)
+    n = fitted.n_labels
     if not n:
         raise ValueError("The model has no clusters to join.")
     if not isinstance(n_clusters, Integral) or not 1 <= n_clusters <= n:
@@ -92,6 +84,6 @@ def cut_labels(fitted: Fitted, labels: Any, n_clusters: int, method: str) -> Any
     sizes = np.bincount(groups, [cluster.n_labelled for cluster in fitted.clusters[:n]])
     coarse = np.lexsort((firsts, -sizes)).argsort()[groups]
     lookup = np.r_[coarse, coarse[distances[n:, :n].argmin(axis=1)], -1].astype(np.int32)
-    if hasattr(labels, "map_blocks"):
+    if is_dask(labels):
         return labels.map_blocks(lookup.take, meta=np.empty(0, np.int32))
     return lookup.take(labels)

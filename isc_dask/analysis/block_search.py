@@ -90,9 +90,8 @@ def search_block(block: np.ndarray, probe: Probe, n_neighbors: int) -> Nearest:
             best = exact.argsort(kind="stable")[:k]
             indices[at], squares[at] = complete[rows[best]], exact[best]
         centre = points.mean(axis=0)
-        totals = ((points - centre) ** 2).sum() + len(points) * ((queries - centre) ** 2).sum(
-            axis=1
-        )
+        scatter, offsets = ((points - centre) ** 2).sum(), ((queries - centre) ** 2).sum(axis=1)
+        totals = scatter + len(points) * offsets
     return Nearest(indices, squares, totals, len(complete), len(block))
 
 

@@ -15,7 +15,6 @@ from isc_dask.analysis.block_search import Nearest, Probe, combine, search_block
 from isc_dask.counting.encoding import naming_infinities
 from isc_dask.io.inputs import as_table
 from isc_dask.labelling.labeller import Labeller
-from isc_dask.labelling.nearest import NearestLabeller
 from isc_dask.model.fitted import Fitted
 from isc_dask.model.table import Table
 from isc_dask.sites import align, backend, threads
@@ -146,7 +145,7 @@ def find_neighbors(
         raise ValueError(f"n_neighbors must be a whole number, at least 1; got {n_neighbors!r}.")
     _check_clusters(fitted, cluster)
     rows, single = _as_rows(query)
-    queries, scales = _query_values(fitted, rows), NearestLabeller(fitted).spreads
+    queries, scales = _query_values(fitted, rows), fitted.scales
     with naming_infinities(fitted.columns):
         own = Labeller(fitted.assigner).labels(queries)
         labels = own if cluster is None else np.full(len(queries), cluster)

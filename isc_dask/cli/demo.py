@@ -53,7 +53,7 @@ def run(arguments: Namespace) -> None:
         shape = len(planted) + 1, len(model.clusters_) + 1
         pairs = (y + 1) * shape[1] + model.labels_ + 1
         shared = da.bincount(pairs, minlength=math.prod(shape)).compute().reshape(shape)
-    say_model(model)
+    say_model(model.fitted_)
     say("")
     _compare(model, planted, shared)
     say(f"The fit took {seconds:.1f} s. For your own table: isc-dask fit FILE --labels labels.csv")

@@ -41,9 +41,9 @@ def run(arguments: Namespace) -> None:
         say_columns(table.columns, table.skipped)
         with progress(STAGES) as begin:
             model = ISC(**_parameters(arguments)).fit(table, progress=begin)
-        say_model(model)
+        say_model(model.fitted_)
         if len(table.parts) > 1:
-            say_sites(model)
+            say_sites(model.fitted_)
         _write_results(model, table, arguments)
 
 

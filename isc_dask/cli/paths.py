@@ -2,12 +2,12 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
-from importlib import import_module
 from typing import Any
 
 from fsspec.implementations.local import LocalFileSystem
 
 from isc_dask.cli.running import progress
+from isc_dask.extras import require
 from isc_dask.io.files.locations import expand
 from isc_dask.io.files.read import read_table
 from isc_dask.io.labels import check_labels_path
@@ -44,7 +44,7 @@ def check_results(arguments: Namespace) -> None:
     if "labels" in given:
         check_labels_path(given["labels"], overwrite=arguments.overwrite)
     if "report" in given:
-        import_module("isc_dask.plots")  # says so now if matplotlib is missing
+        require("matplotlib", "plot")
         check_output_file(given["report"], overwrite=arguments.overwrite)
 
 

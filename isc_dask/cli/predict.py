@@ -9,11 +9,9 @@ from isc_dask.cli.printing import say_table
 from isc_dask.cli.running import progress, scheduler
 from isc_dask.cli.terminal import say
 from isc_dask.estimator import ISC
-from isc_dask.io.columns import listing
 from isc_dask.io.labels import write_labels
 from isc_dask.io.store.models import load_missing
-from isc_dask.model.cluster import SHOWN_COLUMNS
-from isc_dask.model.text import format_bounds
+from isc_dask.model.text import SHOWN_COLUMNS, format_bounds, listing
 
 
 def run(arguments: Namespace) -> None:

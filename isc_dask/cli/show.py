@@ -20,9 +20,9 @@ def run(arguments: Namespace) -> None:
         say(*text.splitlines())
     else:
         say_columns(model.fitted_.columns, model.fitted_.skipped)
-        say_model(model)
+        say_model(model.fitted_)
         if len(model.sites_) > 1:
-            say_sites(model)
+            say_sites(model.fitted_)
     if arguments.report:
         from isc_dask.views.report import write_report
 

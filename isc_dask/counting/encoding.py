@@ -10,9 +10,9 @@ from isc_dask.kernels import encode
 from isc_dask.model.bins import Bins
 from isc_dask.model.table import Deferred
 
-TILE_CELLS = 2**16  # a tile's values and codes stay in a core's cache between kernels
+TILE_CELLS = 2**17  # a tile's values and codes stay in a core's cache between kernels
 FEWEST_TILE_ROWS = 512  # a frame is read column by column, at the cost of a call each
-GUIDE_CELLS = 2**22
+GUIDE_CELLS = 2**20  # over all columns: about a core's second cache
 MARGIN = 0.05  # of a column's range: the next row of even a small table is seldom further out
 
 
@@ -31,13 +31,19 @@ def naming_infinities(names: Sequence[str]) -> Iterator[None]:
         ) from None
 
 
+def read_only(values: np.ndarray | Deferred) -> np.ndarray:
+    """Row-major and read-only, so that a kernel compiles once for each dtype."""
+    view = np.ascontiguousarray(values).view()
+    view.flags.writeable = False
+    return view
+
+
 def tiles(values: np.ndarray | Deferred) -> Iterator[tuple[slice, np.ndarray]]:
-    """Row-major, read-only pieces of a block, so that each dtype compiles once."""
+    """Pieces of a block, each with the rows that it holds."""
     step = max(TILE_CELLS // values.shape[1], FEWEST_TILE_ROWS)
     for start in range(0, len(values), step):
-        tile = np.ascontiguousarray(values[start : start + step]).view()
-        tile.flags.writeable = False
-        yield slice(start, start + len(tile)), tile
+        rows = slice(start, start + step)
+        yield rows, read_only(values[rows])
 
 
 @cache

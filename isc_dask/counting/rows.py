@@ -60,11 +60,9 @@ class DiscountedRows:
     def _discount(self, answer: Any) -> Any:
         if isinstance(answer, Tally):
             return Tally(answer.keys, answer.counts / self.copies)
-        return (
-            tuple(map(self._discount, answer))
-            if isinstance(answer, tuple)
-            else answer / self.copies
-        )
+        if isinstance(answer, tuple):
+            return tuple(map(self._discount, answer))
+        return answer / self.copies
 
 
 def add_up(*answers: Any) -> Any:

@@ -31,7 +31,8 @@ class Sample:
         return count.transpose(self.codes)
 
     def where(self, keep: np.ndarray) -> "Sample":
-        return Sample(self.codes.compress(keep, axis=0), self.hashes[keep], self.missing)
+        rows = np.flatnonzero(keep)
+        return Sample(self.codes.take(rows, axis=0), self.hashes.take(rows), self.missing)
 
     @classmethod
     def join(cls, *samples: "Sample") -> "Sample":
@@ -60,7 +61,7 @@ def draw_values(values: np.ndarray, rate: float) -> tuple[np.ndarray, np.ndarray
     for _, tile in tiles(values):
         hashes = hash_rows(tile)
         keep = np.flatnonzero(drawn(hashes, rate))
-        kept.append((tile[keep], hashes[keep]))
+        kept.append((tile.take(keep, axis=0), hashes.take(keep)))
     return join_values(*kept)
 
 

@@ -8,9 +8,8 @@ from isc_dask.describing.describe import Labelled
 from isc_dask.model.bins import Bins
 from isc_dask.model.fitted import Summary
 from isc_dask.search.groups import pieces
-from isc_dask.search.groups.divide import FIGURE_COLUMNS
 from isc_dask.search.groups.frame import Frame, place
-from isc_dask.search.groups.pieces import Cut, Pieces
+from isc_dask.search.groups.pieces import FIGURE_COLUMNS, Cut, Pieces
 
 FEWEST_ROWS = 8  # the mean of fewer would be too like a row to store
 # A cell is drawn and summarised again with every batch. Its noise would grow into false lumps

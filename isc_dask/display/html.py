@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterable, Sequence
 from html import escape
 
-from isc_dask.model.cluster import SHOWN_CLUSTERS, SHOWN_COLUMNS
-from isc_dask.model.fitted import Fitted, headline
-from isc_dask.model.text import Bounds, format_bounds, format_share
+from isc_dask.display.text import SHOWN_CLUSTERS, cluster_figures, headline
+from isc_dask.model.fitted import Fitted
+from isc_dask.model.text import SHOWN_COLUMNS, Bounds, format_bounds
 
 RANGES_LENGTH = 160  # two or three lines of a cell
 
@@ -40,23 +40,10 @@ def _brief(bounds: Bounds) -> str:
 
 def clusters_table(fitted: Fitted, names: Sequence[str]) -> Html:
     """The first clusters, one for each of `names`."""
-    labels = {cluster.id: str(label) for label, cluster in enumerate(fitted.clusters)}
-    header = ["label", "rows", "share", "strength", "inside", "columns and ranges"]
-    rows = [
-        [
-            name,
-            f"{cluster.size:,}",
-            format_share(cluster.size / fitted.n_rows),
-            f"{cluster.strength:.2f}",
-            ", ".join(labels[parent] for parent in cluster.parents),
-            _brief(cluster.bounds),
-        ]
-        for name, cluster in zip(names, fitted.clusters, strict=False)
-    ]
-    if not any(row[4] for row in rows):
-        for row in (header, *rows):
-            del row[4]
-    return table(header, rows, text={len(header) - 1})
+    figures = cluster_figures(fitted, len(names))
+    ranges = (_brief(cluster.bounds) for cluster in fitted.clusters)
+    rows = zip(names, *figures.values(), ranges, strict=False)
+    return table(["label", *figures, "columns and ranges"], rows, text={len(figures) + 1})
 
 
 def model_html(fitted: Fitted) -> str:

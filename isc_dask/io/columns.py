@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from isc_dask.model.table import Table, changed
+from isc_dask.model.text import listing
 
 MAX_COLUMNS = 20_000
 
@@ -18,16 +19,6 @@ CATEGORIES = "categories"
 EMPTY = "empty"
 EXCLUDED = "excluded"
 ID = "id"
-
-_NAMES_SHOWN = 8
-
-
-def listing(names: Iterable[str]) -> str:
-    """Quote the first few names, for a one-line message."""
-    names = list(names)
-    shown = ", ".join(map(repr, names[:_NAMES_SHOWN]))
-    more = len(names) - _NAMES_SHOWN
-    return f"{shown} and {more:,} more" if more > 0 else shown
 
 
 def check_width(n_columns: int) -> None:

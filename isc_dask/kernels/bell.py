@@ -168,7 +168,7 @@ def enrichment(
     return math.copysign(math.sqrt(max(square, 0.0)), inside - share * present)
 
 
-@kernel
+@brief_kernel
 def find_concentrations(
     counts: np.ndarray, table: np.ndarray, usable: np.ndarray, share: float, found: np.ndarray
 ) -> None:
@@ -180,7 +180,8 @@ def find_concentrations(
         if not usable[column]:
             continue
         running, whole = running_total(counts[column]), table[column]
-        wanted, least, start, first, last = share * running[-1], np.inf, np.uint64(0), 0, 0
+        wanted, least, start = share * running[-1], np.inf, np.uint64(0)
+        first = last = np.int64(0)
         for stop in range(np.uint64(1), np.uint64(len(running) if wanted > 0 else 0)):
             if running[stop] > running[stop - np.uint64(1)] and running[stop] >= wanted:
                 while running[stop] - running[start + np.uint64(1)] >= wanted:
@@ -193,7 +194,7 @@ def find_concentrations(
             found[column, 1], found[column, 2] = first, last
 
 
-@kernel
+@brief_kernel
 def place_windows(
     counts: np.ndarray,
     edges: np.ndarray,
@@ -236,7 +237,7 @@ def _refit_bell(
     return mean, sd, mass, plateau
 
 
-@kernel
+@brief_kernel
 def retune_windows(
     counts: np.ndarray,
     edges: np.ndarray,

@@ -6,7 +6,7 @@ condition is a row of (column, lowest code, highest code).
 
 import numpy as np
 
-from isc_dask.kernels.jit import kernel
+from isc_dask.kernels.jit import brief_kernel, kernel
 
 STRIP = 32  # columns whose histograms fit a core's first cache together
 
@@ -23,7 +23,7 @@ def count_groups(codes: np.ndarray, groups: np.ndarray, histograms: np.ndarray) 
                 flat_counts[(histogram + column) * n_codes + flat_codes[first + column]] += 1
 
 
-@kernel
+@brief_kernel
 def find_misfits(
     columns: np.ndarray, conditions: np.ndarray, missing: int, misfits: np.ndarray
 ) -> None:

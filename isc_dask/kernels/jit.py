@@ -23,5 +23,5 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def brief_kernel(function: Callable[..., Any]) -> Any:
-    """A kernel that keeps the GIL, since it ends sooner than another thread would wake."""
+    """A kernel that keeps the GIL, since it mostly ends sooner than another thread would wake."""
     return _compiled(function, nogil=False)

@@ -50,19 +50,12 @@ def _windows(n_bins: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel
-def flank_windows(edges: np.ndarray, n_bins: int) -> tuple[np.ndarray, np.ndarray]:
-    """A column's windows, each with two flanks of its own width on either side.
-
-    Rows of the first array: the bins in which the outer left, left, right and outer right flanks
-    end, then start and stop. Rows of the second: the share of each of those four bins that lies
-    below the end, then how far each end is from the window, in its widths.
-    """
+def _flank(edges: np.ndarray, n_bins: int, places: np.ndarray, shares: np.ndarray) -> int:
+    """Write one column's windows for `flank_windows`, and return their number."""
     starts, stops = _windows(n_bins)
-    places, shares = np.zeros((len(starts), 6), np.uint16), np.zeros((len(starts), 8), np.float32)
     count, ends = 0, np.zeros(4, np.int64)
     for w in range(len(starts)):
-        start, stop = starts[w], stops[w]
-        low, high = edges[start], edges[stop]
+        low, high = edges[starts[w]], edges[stops[w]]
         if high <= low:
             continue
         for side in range(4):
@@ -76,80 +69,126 @@ def flank_windows(edges: np.ndarray, n_bins: int) -> tuple[np.ndarray, np.ndarra
             places[count, side] = ends[side] = at
             shares[count, side] = (far - edges[at]) / max(edges[at + 1] - edges[at], 1e-300)
             shares[count, 4 + side] = (low - far if side < 2 else far - high) / (high - low)
-        places[count, 4], places[count, 5] = start, stop
+        places[count, 4], places[count, 5] = starts[w], stops[w]
         # Without room on both sides, a bump cannot be told from the top of a slope.
         left, right = shares[count, 5], shares[count, 6]
         count += left + right >= 1 and min(left, right) > 0.1
-    return places[:count], shares[:count]
+    return count
+
+
+@kernel
+def flank_windows(
+    edges: np.ndarray, n_bins: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Where each column's windows begin, and the windows, with two flanks of their width a side.
+
+    Rows of `places`: the bins in which the outer left, left, right and outer right flanks end,
+    then start and stop. Rows of `shares`: the share of each of those four bins that lies below
+    the end, then how far each end is from the window, in its widths.
+    """
+    firsts, most = np.zeros(len(n_bins) + 1, np.int64), 0
+    for column in range(len(n_bins)):
+        most += len(_windows(n_bins[column])[0])
+    places, shares = np.empty((most, 6), np.uint16), np.empty((most, 8), np.float32)
+    for column in range(len(n_bins)):
+        first = firsts[column]
+        count = _flank(edges[column], n_bins[column], places[first:], shares[first:])
+        firsts[column + 1] = first + count
+    return firsts, places, shares
+
+
+@kernel
+def _standing_windows(
+    row: np.ndarray,
+    running: np.ndarray,
+    places: np.ndarray,
+    shares: np.ndarray,
+    least_z: float,
+    passed: np.ndarray,
+) -> int:
+    """List the windows that stand on a plateau, as in `find_bumps`, and return their number."""
+    total, n_passed = running[-1], 0
+    fewest = least_z**2 / (2 * math.log(3))  # rows that reach this z between empty flanks
+    for w in range(len(places) if total >= fewest else 0):
+        before, through = running[places[w, 4]], running[places[w, 5]]
+        if through - before < fewest:
+            continue
+        left = before - running[places[w, 1]] - shares[w, 1] * row[places[w, 1]]
+        right = running[places[w, 2]] + shares[w, 2] * row[places[w, 2]] - through
+        inside, span = through - before, shares[w, 5] + shares[w, 6]
+        excess = max(inside * span - left - right, 0.0)
+        # The normal approximation overstates z, so it can rule windows out cheaply.
+        if excess * excess <= least_z**2 * span * (left + right + inside / 2 + 1):
+            continue
+        # On a hillside one flank may be the higher, but only if the hill is seen to go on.
+        slack = 2 if min(shares[w, 4], shares[w, 7]) > 1.25 else 1
+        if slack * inside * shares[w, 5] < left or slack * inside * shares[w, 6] < right:
+            continue
+        # A window around the column's whole hill has no plateau, only the hill's tails.
+        if 2 * inside > total and left + right > (total - inside) / 2:
+            continue
+        fall = outer_fall = 1.0
+        floor = 1 + NEGLIGIBLE * inside
+        for side in (0, 3):
+            if shares[w, 4 + side] > 1.25:
+                end = running[places[w, side]] + shares[w, side] * row[places[w, side]]
+                near, both = (right, end - through) if side else (left, before - end)
+                outer = (both - near) / (shares[w, 4 + side] - 1)
+                fall *= (inside + floor) / (near + floor)
+                outer_fall *= (near + floor) / (outer + floor)
+        if fall > max(outer_fall, 1.0) ** PLATEAU_STEP:
+            passed[n_passed, 0] = excess_z(inside, 1.0, left + right, np.float64(span))
+            passed[n_passed, 1], passed[n_passed, 2] = places[w, 4], places[w, 5]
+            passed[n_passed, 3], passed[n_passed, 4] = inside, (left + right) / span
+            n_passed += 1
+    return n_passed
+
+
+@kernel
+def _pick_best(passed: np.ndarray, least_z: float, found: np.ndarray) -> None:
+    for pick in range(len(found) if len(passed) else 0):
+        best = 0
+        for w in range(len(passed)):
+            best = w if passed[w, 0] > passed[best, 0] else best
+        if passed[best, 0] < least_z:
+            break
+        for item in range(5):
+            found[pick, item] = passed[best, item]
+        for w in range(len(passed)):
+            if passed[w, 1] < passed[best, 2] and passed[w, 2] > passed[best, 1]:
+                passed[w, 0] = 0.0
 
 
 @kernel
 def find_bumps(
     counts: np.ndarray,
-    column: int,
+    usable: np.ndarray,
+    first_column: int,
+    firsts: np.ndarray,
     places: np.ndarray,
     shares: np.ndarray,
     least_z: float,
     found: np.ndarray,
 ) -> None:
-    """Find a column's most significant windows that stand on a plateau and do not overlap.
+    """Find each column's most significant windows that stand on a plateau and do not overlap.
 
-    `counts` is (regions, columns, bins). `found` is (regions, columns, wanted, 5), zeroed, and
-    gets z, start, stop, rows inside and rows expected from the plateau.
+    `counts` is (regions, columns, bins), and the windows are those of the columns from
+    `first_column` on. `found` is (regions, columns, wanted, 5), zeroed, and where `usable` gets
+    z, start, stop, rows inside and rows expected from the plateau.
     """
-    running, passed = np.zeros(counts.shape[2] + 1), np.zeros((len(places), 5))
-    fewest = least_z**2 / (2 * math.log(3))  # rows that reach this z between empty flanks
-    for region in range(counts.shape[0]):
-        row, n_passed, total = counts[region, column], 0, 0.0
-        for at in range(len(row)):
-            total += row[at]
-            running[at + 1] = total
-        for w in range(len(places) if total >= fewest else 0):
-            before, through = running[places[w, 4]], running[places[w, 5]]
-            if through - before < fewest:
-                continue
-            left = before - running[places[w, 1]] - shares[w, 1] * row[places[w, 1]]
-            right = running[places[w, 2]] + shares[w, 2] * row[places[w, 2]] - through
-            inside, span = through - before, shares[w, 5] + shares[w, 6]
-            excess = max(inside * span - left - right, 0.0)
-            # The normal approximation overstates z, so it can rule windows out cheaply.
-            if excess * excess <= least_z**2 * span * (left + right + inside / 2 + 1):
-                continue
-            # On a hillside one flank may be the higher, but only if the hill is seen to go on.
-            slack = 2 if min(shares[w, 4], shares[w, 7]) > 1.25 else 1
-            if slack * inside * shares[w, 5] < left or slack * inside * shares[w, 6] < right:
-                continue
-            # A window around the column's whole hill has no plateau, only the hill's tails.
-            if 2 * inside > total and left + right > (total - inside) / 2:
-                continue
-            fall = outer_fall = 1.0
-            floor = 1 + NEGLIGIBLE * inside
-            for side in (0, 3):
-                if shares[w, 4 + side] > 1.25:
-                    end = running[places[w, side]] + shares[w, side] * row[places[w, side]]
-                    near = right if side else left
-                    outer = ((end - through if side else before - end) - near) / (
-                        shares[w, 4 + side] - 1
-                    )
-                    fall *= (inside + floor) / (near + floor)
-                    outer_fall *= (near + floor) / (outer + floor)
-            if fall > max(outer_fall, 1.0) ** PLATEAU_STEP:
-                passed[n_passed, 0] = excess_z(inside, 1.0, left + right, np.float64(span))
-                passed[n_passed, 1], passed[n_passed, 2] = places[w, 4], places[w, 5]
-                passed[n_passed, 3], passed[n_passed, 4] = inside, (left + right) / span
-                n_passed += 1
-
-        for pick in range(found.shape[2] if n_passed else 0):
-            best = 0
-            for w in range(n_passed):
-                best = w if passed[w, 0] > passed[best, 0] else best
-            if passed[best, 0] < least_z:
-                break
-            for item in range(5):
-                found[region, column, pick, item] = passed[best, item]
-            for w in range(n_passed):
-                if passed[w, 1] < passed[best, 2] and passed[w, 2] > passed[best, 1]:
-                    passed[w, 0] = 0.0
+    running, passed = np.zeros(counts.shape[2] + 1), np.empty((9 * counts.shape[2] + 600, 5))
+    for at in range(len(firsts) - 1):
+        column, own = first_column + at, slice(firsts[at], firsts[at + 1])
+        for region in range(len(counts)):
+            if usable[region, column]:
+                row, total = counts[region, column], 0.0
+                for code in range(len(row)):
+                    total += row[code]
+                    running[code + 1] = total
+                n_passed = _standing_windows(
+                    row, running, places[own], shares[own], least_z, passed
+                )
+                _pick_best(passed[:n_passed], least_z, found[region, column])
 
 
 @kernel

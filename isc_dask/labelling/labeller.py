@@ -1,79 +1,13 @@
-"""Apply a fitted model to the codes of rows."""
+"""Give blocks of values their labels and memberships."""
 
-from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
-from isc_dask.counting import boxes
-from isc_dask.counting.encoding import Encoder, tiles
-from isc_dask.counting.sample import Sample
-from isc_dask.kernels import assign, pieces
-from isc_dask.kernels import pieces as kernels
-from isc_dask.model.assigner import MISS, Assigner, BumpTables, Split
-
-
-class BumpPicker:
-    """Gives each row the bump with the best odds, or -1."""
-
-    def __init__(self, tables: BumpTables) -> None:
-        self.tables = tables
-        self.columns = tables.windows[:, 0].copy()
-        self.used, places = np.unique(self.columns, return_inverse=True)
-        n_words = -(-len(tables.priors) // 64)
-        self.misses = np.zeros((n_words, len(self.used), tables.scores.shape[1]), np.uint64)
-        bumps = np.repeat(np.arange(len(tables.priors)), np.diff(tables.starts))
-        bits = (tables.scores < MISS).astype(np.uint64) << (bumps % 64).astype(np.uint64)[:, None]
-        for bump, place, row in zip(bumps, places, bits, strict=True):
-            self.misses[bump // 64, place] |= row
-
-    def __call__(self, codes: np.ndarray) -> np.ndarray:
-        tables, winners = self.tables, np.full(len(codes), -1, np.int32)
-        assign.best_bump(
-            codes, self.used, self.misses, tables.starts, self.columns, tables.scores,
-            tables.priors, winners,
-        )  # fmt: skip
-        return winners
-
-
-def split_groups(codes: np.ndarray, split: Split) -> np.ndarray:
-    """Each row's group in a split, or -1."""
-    points = pieces.look_up(codes, split.columns, split.coordinates)
-    closest, distances = nearest_piece(points, split.centres)
-    groups = np.where(
-        (closest >= 0) & (distances <= split.reaches[closest]), split.groups[closest], -1
-    )
-    if np.isfinite(split.cuts).any():
-        centres = np.ascontiguousarray(split.centres.T)
-        pieces.settle_borders(points, centres, split.groups, split.axes, split.cuts, groups)
-    return groups
-
-
-def combined_groups(codes: np.ndarray, splits: Sequence[Split]) -> np.ndarray:
-    """Each row's groups in all splits as one number, which is 0 if it is in none."""
-    cells = np.zeros(len(codes), np.int64)
-    for split in splits:
-        cells = cells * (len(split.nodes) + 1) + split_groups(codes, split) + 1
-    return cells
-
-
-def find_owners(codes: np.ndarray, picker: BumpPicker, splits: Sequence[Split]) -> np.ndarray:
-    """(slots, rows): the nodes that hold each row directly, padded with -1."""
-    tables, winners = picker.tables, picker(codes)
-    owners = [winners]
-    if tables.overlaps.any():
-        sample = Sample(codes, np.empty(0), tables.scores.shape[1] - 1)
-        for bump in np.flatnonzero(tables.overlaps.any(axis=0)).tolist():
-            shared = np.append(tables.overlaps[:, bump], False)[winners]
-            owners.append(np.where(shared & boxes.inside(sample, tables.box(bump)), bump, -1))
-    for split in splits:
-        if split.parent < 0:
-            rows = np.flatnonzero(~np.isin(winners, split.outside))
-        else:
-            rows = np.flatnonzero(np.any([slot == split.parent for slot in owners], axis=0))
-        owners.append(np.full(len(codes), -1))
-        owners[-1][rows] = np.append(split.nodes, -1)[split_groups(codes[rows], split)]
-    return np.array(owners, np.int32)
+from isc_dask.counting.encoding import Encoder, read_only, refuse_infinity, tiles
+from isc_dask.kernels import assign
+from isc_dask.labelling.owners import BumpPicker, find_owners
+from isc_dask.model.assigner import Assigner
 
 
 class Labeller:
@@ -87,8 +21,25 @@ class Labeller:
         self.ancestors = np.ascontiguousarray(np.nonzero(assigner.within)[1])
 
     @cached_property
-    def encoder(self) -> Encoder:
-        return Encoder(self.assigner.bins, lenient=True)
+    def _used(self) -> np.ndarray | None:
+        """The columns that the model looks at, if picking them out is quicker than coding all."""
+        used = [self.picker.used, *(split.columns for split in self.assigner.splits)]
+        columns = np.unique(np.concatenate([[0], *used]))
+        return columns if 3 * len(columns) < self.assigner.bins.n_columns else None
+
+    @cached_property
+    def _encoder(self) -> Encoder:
+        bins = self.assigner.bins
+        return Encoder(bins if self._used is None else bins.only(self._used), lenient=True)
+
+    def encode(self, tile: np.ndarray) -> np.ndarray:
+        if self._used is None:
+            return self._encoder(tile)
+        if np.isinf(tile).any():
+            refuse_infinity(tile)
+        codes = np.zeros(tile.shape, np.uint16)
+        codes[:, self._used] = self._encoder(read_only(tile.take(self._used, axis=1)))
+        return codes
 
     def owners(self, codes: np.ndarray) -> np.ndarray:
         return self.clusters.take(find_owners(codes, self.picker, self.assigner.splits))
@@ -102,7 +53,7 @@ class Labeller:
         labels = np.empty(len(values), np.int32)
         counts = np.zeros((2, len(self.assigner.within)), np.int64)
         for rows, tile in tiles(values):
-            self.tally(self.owners(self.encoder(tile)), labels[rows], counts)
+            self.tally(self.owners(self.encode(tile)), labels[rows], counts)
         return labels, counts
 
     def labels(self, values: np.ndarray) -> np.ndarray:
@@ -118,12 +69,5 @@ class Labeller:
     def membership(self, values: np.ndarray) -> np.ndarray:
         members = np.empty((len(values), len(self.assigner.within)), bool)
         for rows, tile in tiles(values):
-            members[rows] = self.members(self.owners(self.encoder(tile)))
+            members[rows] = self.members(self.owners(self.encode(tile)))
         return members
-
-
-def nearest_piece(points: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each point's nearest centre, and its squared distance from it."""
-    pieces, distances = np.empty(len(points), np.int32), np.empty(len(points), np.float32)
-    kernels.nearest_pieces(points, np.ascontiguousarray(centres.T), pieces, distances)
-    return pieces, distances

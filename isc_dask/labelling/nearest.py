@@ -11,22 +11,17 @@ class NearestLabeller(Labeller):
     """Gives noise the label of the nearest cluster that owns a label.
 
     Distance is the mean square, over the cluster's columns that the row has, of its distance from
-    the members' median in units of the column's spread. A row with none gets the largest cluster.
+    the members' median in units of the column's scale. A row with none gets the largest cluster.
     """
 
     def __init__(self, fitted: Fitted) -> None:
         super().__init__(fitted.assigner)
-        bins = fitted.assigner.bins
-        low, high = np.take_along_axis(
-            bins.means, bins.quantiles(fitted.histograms, [0.05, 0.95]), 1
-        ).T
-        self.spreads = np.where(high > low, high - low, np.ptp(bins.edges, axis=1) + 1e-300)
-        self.centres = []
-        for cluster, profile in zip(fitted.clusters, fitted.profiles, strict=True):
-            if cluster.n_labelled:
-                columns = list(cluster.dimensions)
-                medians = bins.means[columns, bins.quantiles(profile, [0.5])[:, 0]]
-                self.centres.append((columns, medians))
+        self.scales, self.centres = fitted.scales, []
+        for cluster, profile in zip(
+            fitted.clusters[: fitted.n_labels], fitted.profiles, strict=False
+        ):
+            columns = list(cluster.dimensions)
+            self.centres.append((columns, fitted.bins.values_at(columns, profile, [0.5])[:, 0]))
 
     def labels(self, values: np.ndarray) -> np.ndarray:
         labels = super().labels(values)
@@ -35,7 +30,7 @@ class NearestLabeller(Labeller):
             strays = tile[noise]
             distances = np.empty((len(self.centres), len(strays)))
             for label, (columns, medians) in enumerate(self.centres):
-                squares = ((strays[:, columns] - medians) / self.spreads[columns]) ** 2
+                squares = ((strays[:, columns] - medians) / self.scales[columns]) ** 2
                 present = (~np.isnan(squares)).sum(axis=1)
                 means = np.nansum(squares, axis=1) / np.maximum(present, 1)
                 distances[label] = np.where(present > 0, means, np.inf)

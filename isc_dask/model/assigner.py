@@ -9,6 +9,9 @@ import numpy as np
 
 from isc_dask.model.bins import Bins
 
+STRAY = 1e-4  # the chance that a member's value in one of its columns is wild
+MISS = float(np.log(2 * STRAY))  # a score under this says that the value is far from the bell
+
 
 @dataclass(frozen=True, eq=False)
 class BumpTables:
@@ -66,7 +69,3 @@ class Assigner:
     clusters: np.ndarray
     within: np.ndarray
     precedence: np.ndarray
-
-
-STRAY = 1e-4  # the chance that a member's value in one of its columns is wild
-MISS = float(np.log(2 * STRAY))  # a score under this says that the value is far from the bell

@@ -1,7 +1,8 @@
 """The fine bins that all sites share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -34,13 +35,21 @@ class Bins:
     def widths(self) -> np.ndarray:
         return np.diff(self.edges, axis=1)
 
+    @cached_property
+    def closed(self) -> np.ndarray:
+        return self.widths > 0
+
+    @cached_property
+    def _spike_places(self) -> tuple[np.ndarray, ...]:
+        return np.nonzero(self.spikes)
+
     def code(self, column: int, value: float) -> int:
         return int(self.edges[column, 1 : self.n_bins[column]].searchsorted(value, "right"))
 
     def level_spikes(self, histograms: np.ndarray) -> np.ndarray:
         """Counts fit for judging density: spikes at their neighbours' level, open bins empty."""
-        counts = np.multiply(histograms[..., :-1], self.widths > 0, dtype=np.float32)
-        columns, codes = np.nonzero(self.spikes)
+        counts = np.multiply(histograms[..., :-1], self.closed, dtype=np.float32)
+        columns, codes = self._spike_places
         if len(codes):
             counts[..., columns, codes] = 0
             beside = self.widths[columns, codes - 1] + self.widths[columns, codes + 1]
@@ -54,6 +63,12 @@ class Bins:
         """Codes of the bins that hold these quantiles, with shape (..., len(shares))."""
         running = histograms[..., :-1].cumsum(axis=-1)
         total = running[..., -1:]
-        return np.stack([(running < np.maximum(s * total, 1e-9)).sum(-1) for s in shares], -1).clip(
-            max=self.missing - 1
-        )
+        codes = [(running < np.maximum(share * total, 1e-9)).sum(axis=-1) for share in shares]
+        return np.minimum(np.stack(codes, axis=-1), self.missing - 1)
+
+    def values_at(self, columns: Any, histograms: np.ndarray, shares: list[float]) -> np.ndarray:
+        """(columns, shares): the quantiles of these columns' histograms, as values."""
+        return np.take_along_axis(self.means[columns], self.quantiles(histograms, shares), axis=1)
+
+    def only(self, columns: Any) -> "Bins":
+        return Bins(*(getattr(self, field.name)[columns] for field in fields(self)))

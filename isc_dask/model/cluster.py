@@ -1,12 +1,9 @@
 """A cluster as users see it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from isc_dask.model import rules
-from isc_dask.model.text import format_bounds, format_table
-
-SHOWN_CLUSTERS, SHOWN_COLUMNS = 40, 5
+from isc_dask.model.text import SHOWN_COLUMNS, format_bounds
 
 
 @dataclass(frozen=True)
@@ -61,23 +58,3 @@ class SubspaceCluster:
 
     def __repr__(self) -> str:
         return f"{self.size:,} rows: {format_bounds(self.bounds, 2 * SHOWN_COLUMNS)}"
-
-
-def format_clusters(clusters: Sequence[SubspaceCluster]) -> str:
-    labels = {cluster.id: label for label, cluster in enumerate(clusters)}
-    header = ["label", "rows", "strength", "inside", "columns and ranges"]
-    rows = [
-        [
-            str(label),
-            f"{cluster.size:,}",
-            f"{cluster.strength:.2f}",
-            ",".join(str(labels[parent]) for parent in cluster.parents),
-            format_bounds(cluster.bounds, SHOWN_COLUMNS),
-        ]
-        for label, cluster in enumerate(clusters[:SHOWN_CLUSTERS])
-    ]
-    if not any(row[3] for row in rows):
-        for row in (header, *rows):
-            del row[3]
-    hidden = len(clusters) - SHOWN_CLUSTERS
-    return format_table(header, rows) + (f"\nand {hidden} more clusters" if hidden > 0 else "")

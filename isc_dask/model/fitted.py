@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from isc_dask.model.assigner import Assigner
+from isc_dask.model.bins import Bins
 from isc_dask.model.cluster import SubspaceCluster
 from isc_dask.model.levels import Level, Preference
 from isc_dask.model.sites import Site, Traffic
-from isc_dask.model.text import counted, format_share
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,11 +61,21 @@ class Fitted:
     skipped: dict[str, str]
     notes: tuple[str, ...]
 
+    @property
+    def bins(self) -> Bins:
+        return self.assigner.bins
 
-def headline(fitted: Fitted) -> str:
-    n_noise = max(fitted.n_rows - sum(cluster.n_labelled for cluster in fitted.clusters), 0)
-    return (
-        f"{counted(len(fitted.clusters), 'cluster')} in {counted(fitted.n_rows, 'row')} and "
-        f"{counted(len(fitted.columns), 'column')}; "
-        f"{format_share(n_noise / fitted.n_rows)} of the rows are noise"
-    )
+    @property
+    def labels_by_id(self) -> dict[int, int]:
+        return {cluster.id: label for label, cluster in enumerate(self.clusters)}
+
+    @property
+    def n_labels(self) -> int:
+        """The clusters that own a label, which come first."""
+        return sum(cluster.n_labelled > 0 for cluster in self.clusters)
+
+    @property
+    def scales(self) -> np.ndarray:
+        """Each column's range from 5% to 95%, or its whole range where that is zero."""
+        low, high = self.bins.values_at(slice(None), self.histograms, [0.05, 0.95]).T
+        return np.where(high > low, high - low, np.ptp(self.bins.edges, axis=1) + 1e-300)

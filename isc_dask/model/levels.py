@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from isc_dask.model.bins import Bins
-from isc_dask.model.text import format_bounds, format_table
+from isc_dask.model.text import SHOWN_COLUMNS, counted, format_bounds, format_table
 
 SHOWN_REGIONS = 20
 
@@ -61,7 +61,12 @@ class Level:
 
     def __repr__(self) -> str:
         rows = [
-            [f"{c.size:,}", f"{c.eps:.3g}", f"{c.min_samples:.0f}", format_bounds(c.bounds, 5)]
+            [
+                f"{c.size:,}",
+                f"{c.eps:.3g}",
+                f"{c.min_samples:.0f}",
+                format_bounds(c.bounds, SHOWN_COLUMNS),
+            ]
             for c in self.clusters[:SHOWN_REGIONS]
         ]
         lines = [self.title]
@@ -75,7 +80,7 @@ class Level:
     def title(self) -> str:
         if not (n := len(self.clusters)):
             return f"Level {self.level}: no dense regions"
-        title = f"Level {self.level}: {n:,} dense region{'s' * (n > 1)}"
+        title = f"Level {self.level}: {counted(n, 'dense region')}"
         return f"{title}, quality {self.quality:.2f}, jitter {self.jitter:.2f}"
 
 

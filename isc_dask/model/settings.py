@@ -12,7 +12,7 @@ FEWEST_ROWS = 5  # no test reaches significance on fewer
 class Settings:
     """The arrays are (levels, columns), and their last row holds for all deeper levels.
 
-    NaN in `eps` or `min_samples` means automatic.
+    NaN in `eps` or `min_samples` means automatic. With `merge`, sites search alone first.
     """
 
     eps: np.ndarray
@@ -22,6 +22,8 @@ class Settings:
     min_cluster_size: int
     max_dimensions: int
     target_quality: float | None
+    merge: bool
+    align_sites: bool
 
     @cached_property
     def steers(self) -> bool:

@@ -29,6 +29,10 @@ class Site:
     local_clusters: tuple[LocalCluster, ...]
     only_here: tuple[int, ...]
 
+    @property
+    def n_clusters(self) -> int:
+        return sum(size > 0 for size in self.sizes)
+
 
 @dataclass(frozen=True)
 class Traffic:

@@ -1,9 +1,10 @@
 """Ranges and tables as short text."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 Bounds = Mapping[str, tuple[float, float]]
+SHOWN_COLUMNS = 5  # of a cluster, in one line of a table
 
 
 def format_range(low: float, high: float) -> str:
@@ -36,6 +37,15 @@ def format_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 def format_share(share: float) -> str:
     """A percentage that does not round a few rows to none."""
     return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}"
+
+
+def first_few(names: Sequence[str], most: int) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+
+
+def listing(names: Iterable[str]) -> str:
+    """The first few names in quotes, for a one-line message."""
+    return first_few(list(map(repr, names)), 8)
 
 
 def counted(n: int, noun: str) -> str:

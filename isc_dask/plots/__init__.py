@@ -4,12 +4,9 @@ Each plot takes the model and `ax`, and returns the Axes that it drew on. `ax` m
 empty Figure that is then sized to fit, or None for a new pyplot figure.
 """
 
-try:
-    import matplotlib  # noqa: F401
-except ImportError as error:
-    raise ImportError(
-        "Plots and reports need matplotlib, from the extra 'plot': pip install 'isc-dask[plot]'"
-    ) from error
+from isc_dask.extras import require
+
+require("matplotlib", "plot")
 
 from isc_dask.plots.densities import cluster, density
 from isc_dask.plots.grids import cluster_map, sites

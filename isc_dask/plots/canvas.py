@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from sklearn.utils.validation import check_is_fitted
 
 from isc_dask.model.fitted import Fitted
+from isc_dask.model.text import first_few
 
 if TYPE_CHECKING:
     from isc_dask.estimator import ISC
@@ -58,10 +59,14 @@ def as_text(name: str) -> str:
     return "".join(c if c.isprintable() else " " for c in name).replace("$", r"\$")
 
 
+def shorten(name: str, length: int) -> str:
+    half = (length - 1) // 2
+    return name if len(name) <= length else f"{name[:half]}…{name[-half:]}"
+
+
 def short_names(names: Sequence[str]) -> list[str]:
     """Labels with long names cut in the middle, and numbered where that leaves two alike."""
-    head = (NAME_LENGTH - 1) // 2
-    cut = [n if len(n) <= NAME_LENGTH else f"{n[:head]}…{n[-head:]}" for n in names]
+    cut = [shorten(name, NAME_LENGTH) for name in names]
     uses = Counter(cut)
     return [as_text(n if uses[n] == 1 else f"{n} [{at}]") for at, n in enumerate(cut)]
 
@@ -71,7 +76,7 @@ def listing(names: Sequence[str], length: int) -> str:
     shown = 1
     while shown < len(names) and len(", ".join(names[: shown + 1])) <= length:
         shown += 1
-    return ", ".join(names[:shown]) + f" and {len(names) - shown} more" * (shown < len(names))
+    return first_few(names, shown)
 
 
 def cluster_name(fitted: Fitted, label: int) -> str:

@@ -105,7 +105,7 @@ def cluster(model: Model, label: int = 0, *, ax: Target = None, max_columns: int
         return canvas.nothing(ax)
     if not 0 <= label < len(fitted.clusters):
         raise ValueError(f"label must be from 0 to {len(fitted.clusters) - 1}; got {label}.")
-    one, bins = fitted.clusters[label], fitted.assigner.bins
+    one, bins = fitted.clusters[label], fitted.bins
     shown = list(one.bounds)[:max_columns]
     title = f"Cluster {label}: {one.size:,} rows" + canvas.part_of(columns=(len(shown), one.level))
     ax = canvas.axes(ax, title, 0.75 + 0.68 * len(shown))

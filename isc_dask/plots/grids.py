@@ -73,7 +73,7 @@ def cluster_map(
     shades = np.full((len(labels), len(fitted.columns)), np.nan)
     for row, label in enumerate(labels):
         own = list(fitted.clusters[label].dimensions)
-        medians = fitted.assigner.bins.quantiles(fitted.profiles[label], [0.5])[:, 0]
+        medians = fitted.bins.quantiles(fitted.profiles[label], [0.5])[:, 0]
         shades[row, own] = percentiles[own, medians]
     title = "The columns that make each cluster" + canvas.part_of(
         clusters=(len(labels), len(fitted.clusters)), columns=(len(columns), len(used))

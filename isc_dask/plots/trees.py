@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from matplotlib.axes import Axes
 from scipy.cluster import hierarchy as scipy_hierarchy
 
-from isc_dask.analysis.agglomerate import linkage_matrix, n_leaves
+from isc_dask.analysis.agglomerate import linkage_matrix
 from isc_dask.model.fitted import Fitted
 from isc_dask.model.text import format_bounds
 from isc_dask.plots import canvas
@@ -76,7 +76,7 @@ def dendrogram(
     """
     fitted = canvas.fitted_of(model)
     canvas.check_limit(max_clusters)
-    n = n_leaves(fitted)
+    n = fitted.n_labels
     if n < 2:
         return canvas.nothing(ax, "A dendrogram needs two clusters or more.")
     links, names = linkage_matrix(fitted, method), canvas.short_names(fitted.columns)

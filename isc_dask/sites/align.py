@@ -40,9 +40,8 @@ def estimate(table: Table, previous: Fitted | None) -> Alignment:
     if previous is None:
         target = np.nansum(moments, axis=0) / np.maximum((~np.isnan(moments)).sum(axis=0), 1)
     else:
-        bins = previous.assigner.bins
-        codes = bins.quantiles(previous.histograms, SHARES.tolist())
-        target = _centre_and_spread(np.take_along_axis(bins.means, codes, axis=1).T)
+        quantiles = previous.bins.values_at(slice(None), previous.histograms, SHARES.tolist())
+        target = _centre_and_spread(quantiles.T)
     centres, spreads = moments[:, 0], moments[:, 1]
     # Flags, codes and heaps stay as they are: moved apart, their values would name the sites.
     varied = (spreads > 0) & (target[1] > 0) & (spreads != 0).all(axis=0)

@@ -11,9 +11,8 @@ import numpy as np
 from isc_dask.counting.encoding import naming_infinities
 from isc_dask.model.table import Table
 from isc_dask.sites.graphs import map_at_site
-from isc_dask.sites.layout import rows_per_task
 from isc_dask.sites.placement import active_client, site_resources
-from isc_dask.sites.threads import compute, in_slices
+from isc_dask.sites.threads import compute, in_slices, is_one_task
 
 
 def _checked(function: Callable[..., np.ndarray], names: tuple[str, ...], block: Any) -> np.ndarray:
@@ -46,7 +45,7 @@ def map_rows(
             else:
                 shape = {"drop_axis": 1} if width is None else {"chunks": chunks}
                 results.append(values.map_blocks(function, name=name, meta=meta, **shape))
-        elif len(values) <= rows_per_task(*values.shape):
+        elif is_one_task(values):
             results.append(function(values))
         else:
             results += compute(in_slices("assign", function, values))

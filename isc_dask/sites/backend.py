@@ -1,16 +1,39 @@
 """What a fit needs from whatever runs its tasks."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol
 
 import dask
+import numpy as np
 from dask.delayed import Delayed
 
 from isc_dask.counting.rows import Rows
 from isc_dask.model.sites import Traffic
-from isc_dask.sites.layout import SiteRows
+from isc_dask.model.table import is_dask
 
 FAN_IN = 8
+
+
+@dataclass(frozen=True)
+class SiteRows:
+    """An array in this process, or these `blocks` of a Dask array with known chunks."""
+
+    name: str
+    values: Any
+    named: bool
+    blocks: range = range(0)
+
+    @property
+    def lazy(self) -> bool:
+        return is_dask(self.values)
+
+    @property
+    def n_rows(self) -> int:
+        if not self.lazy:
+            return len(self.values)
+        return int(sum(self.values.chunks[0][self.blocks.start : self.blocks.stop]))
 
 
 class Shards(Rows, Protocol):
@@ -41,6 +64,15 @@ class Backend(Protocol):
         """One pass over the table: `reader()(block)` on every block, joined within each site."""
 
     def traffic(self) -> dict[str, Traffic]: ...
+
+
+def reader(read: Callable[..., Any], **options: Any) -> Callable[[], Callable[..., Any]]:
+    """The reader for a sweep that has nothing to prepare at each worker."""
+    return partial(partial, read, **options)
+
+
+def read_blocks(read: Callable[..., Any], *blocks: Any) -> Any:
+    return read(np.concatenate(blocks) if len(blocks) > 1 else np.asarray(blocks[0]))
 
 
 def tree(name: str, combine: Callable[..., Any], leaves: Sequence[Any]) -> Delayed:

@@ -5,7 +5,6 @@ from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 import dask
-import dask.array as da
 
 from isc_dask.model.table import Table
 from isc_dask.sites.backend import Backend
@@ -33,14 +32,13 @@ def _client(stack: ExitStack) -> Any:
 def connect(table: Table) -> Iterator[Backend]:
     """A cluster if there is one, unless the table is one array that is already in this process."""
     with ExitStack() as stack:
-        spread = any(
-            part.site is not None or isinstance(part.values, da.Array) for part in table.parts
-        )
+        spread = table.lazy or table.parts[0].site is not None
         client = _client(stack) if spread else None
         if client is None:
             yield ThreadBackend(lay_out(table))
         else:
             from isc_dask.sites.cluster import ClusterBackend
+            from isc_dask.sites.rounds import Link
 
             sites = lay_out(table, max(MOST_UNNAMED_SITES, len(client.nthreads())))
-            yield stack.enter_context(closing(ClusterBackend(sites, client)))
+            yield ClusterBackend(sites, stack.enter_context(closing(Link(sites, client))))

@@ -6,13 +6,14 @@ from operator import itemgetter
 import numpy as np
 
 from isc_dask.describing import describe
-from isc_dask.model.assigner import Assigner
 from isc_dask.model.cluster import SubspaceCluster
 from isc_dask.model.fitted import Fitted
 from isc_dask.model.settings import Settings
 from isc_dask.model.sites import LocalCluster, Site
+from isc_dask.model.text import listing
 from isc_dask.sites import local
 from isc_dask.sites.backend import Backend, Shards
+from isc_dask.sites.census import Census
 from isc_dask.sites.survey import Survey
 
 ONE_SITE = 0.98  # a cluster with this share at one site has only strays elsewhere
@@ -25,14 +26,14 @@ def report_sites(
     backend: Backend,
     found: Survey,
     fits: Shards | None,
-    assigner: Assigner,
+    census: Census,
     clusters: Sequence[SubspaceCluster],
-    counts: Sequence[np.ndarray],
     names: Sequence[str],
 ) -> tuple[Site, ...]:
+    counts = census.by_site
     compared: list[list] = [[]] * len(counts)
     if fits is not None:
-        labelled = found.shards.derive(itemgetter(0)).derive(describe.label, assigner)
+        labelled = found.shards.derive(itemgetter(0)).derive(describe.label, census.assigner)
         compared = fits.each(local.compare, labelled)
     sites = []
     for site, own, (_, sizes) in zip(backend.sites, compared, counts, strict=True):
@@ -67,18 +68,21 @@ def notes(fitted: Fitted, settings: Settings, n_candidates: int, named_sites: bo
         return []
     apart, clustered = _rows_apart(fitted)
     alone = [
-        repr(site.name)
+        site.name
         for site, n_apart, n_rows in zip(fitted.sites, apart, clustered, strict=True)
         if n_apart > max(MOST_OF_SITE * n_rows, TELLING_ROWS)
     ]
     share = apart.sum() / max(clustered.sum(), 1)
     if share < FOLLOWS_SITES and not alone:
         return []
-    most = f", as are most of those at {', '.join(alone[:5])}{', ...' * (len(alone) > 5)}"
+    most = f", as are most of those at {listing(alone)}"
+    cure = (
+        " Where sites measure the same mix of things with offsets of their own, align_sites=True "
+        "removes those."
+    )
     return [
         f"Clusters follow sites: {share:.0%} of the clustered rows are in clusters that half or "
-        f"more of the sites lack{most * bool(alone)}. Where sites measure the same mix of things "
-        "with offsets of their own, align_sites=True removes those."
+        f"more of the sites lack{most * bool(alone)}.{cure * (not settings.align_sites)}"
     ]
 
 

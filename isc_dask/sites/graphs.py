@@ -3,7 +3,7 @@
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import dask
@@ -13,6 +13,7 @@ from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import Task, TaskRef
 from dask.typing import Key
 
+from isc_dask.sites.backend import read_blocks, reader
 from isc_dask.sites.wire import pack, unpack
 
 if TYPE_CHECKING:
@@ -69,7 +70,7 @@ def _reader(packed: bytes) -> Callable[..., Any]:
 
 
 def _read(packed: bytes, *blocks: Any) -> Any:
-    return _reader(packed)(np.concatenate(blocks) if len(blocks) > 1 else np.asarray(blocks[0]))
+    return read_blocks(_reader(packed), *blocks)
 
 
 class Plan:
@@ -119,5 +120,5 @@ def map_at_site(
 ) -> list["Future"]:
     """Start `function` on every block, on the workers that have the site's resource."""
     plan, source = Plan(client, phase, True), Blocks(array)
-    reader = pack(partial(partial, function))
-    return plan.submit([plan.read(resource, reader, source, [i]) for i in range(array.npartitions)])
+    packed = pack(reader(function))
+    return plan.submit([plan.read(resource, packed, source, [i]) for i in range(array.npartitions)])

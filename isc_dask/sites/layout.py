@@ -1,6 +1,6 @@
 """Which rows of a table are which site."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import dask
@@ -8,34 +8,14 @@ import dask.array as da
 import dask.system
 import numpy as np
 
-from isc_dask.model.table import Table
+from isc_dask.model.table import Table, is_dask
+from isc_dask.sites.backend import SiteRows
 from isc_dask.sites.graphs import map_at_site
-from isc_dask.sites.placement import active_client, finish, site_resources
-from isc_dask.sites.placement import blaming as blaming
+from isc_dask.sites.placement import active_client, blaming, finish, site_resources
 
 MOST_UNNAMED_SITES = 16  # further blocks join their neighbours: each site costs a local search
 BLOCK_CELLS = 2**22  # a task of this many cells outweighs its scheduling a hundredfold
 SMALLEST_BLOCK_CELLS = 2**18
-
-
-@dataclass(frozen=True)
-class SiteRows:
-    """A site's rows: a NumPy array, or these `blocks` of a Dask array with known chunks."""
-
-    name: str
-    values: Any
-    named: bool
-    blocks: range = range(0)
-
-    @property
-    def lazy(self) -> bool:
-        return isinstance(self.values, da.Array)
-
-    @property
-    def n_rows(self) -> int:
-        if not self.lazy:
-            return len(self.values)
-        return int(sum(self.values.chunks[0][self.blocks.start : self.blocks.stop]))
 
 
 def n_threads() -> int:
@@ -75,9 +55,8 @@ def with_known_chunks(table: Table) -> Table:
                 else:
                     values = values.copy().compute_chunk_sizes()
         if not values.shape[0]:
-            raise ValueError(
-                f"{'The table' if part.site is None else f'Site {part.site!r}'} has no rows."
-            )
+            owner = "The table" if part.site is None else f"Site {part.site!r}"
+            raise ValueError(f"{owner} has no rows.")
         parts.append(replace(part, values=values))
     return replace(table, parts=tuple(parts))
 
@@ -86,17 +65,13 @@ def lay_out(table: Table, most_sites: int = MOST_UNNAMED_SITES) -> list[SiteRows
     """Named parts are sites. Otherwise the row blocks of a Dask array are."""
     sites = []
     for part in table.parts:
-        values = part.values
+        values, n_blocks = part.values, part.values.numblocks[0] if is_dask(part.values) else 0
         if part.site is not None:
-            sites.append(
-                SiteRows(part.site, values, True, range(getattr(values, "numblocks", [0])[0]))
-            )
-        elif not isinstance(values, da.Array):
+            sites.append(SiteRows(part.site, values, True, range(n_blocks)))
+        elif not n_blocks:
             sites.append(SiteRows("table", values, False))
         else:
-            for blocks in np.array_split(
-                range(values.numblocks[0]), min(values.numblocks[0], most_sites)
-            ):
+            for blocks in np.array_split(range(n_blocks), min(n_blocks, most_sites)):
                 first, last = blocks[0], blocks[-1]
                 name = f"block {first}" if first == last else f"blocks {first}-{last}"
                 sites.append(SiteRows(name, values, False, range(first, last + 1)))

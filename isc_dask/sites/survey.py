@@ -20,7 +20,7 @@ from isc_dask.search.bumps.find import significant_seeds
 from isc_dask.search.density.marginals import Marginals
 from isc_dask.search.density.scope import Scope
 from isc_dask.search.density.significance import valley_z
-from isc_dask.sites.backend import Backend, Shards
+from isc_dask.sites.backend import Backend, Shards, reader
 
 EDGE_ROWS = 4096  # about 18 for each bin
 SEARCH_ROWS = 32_768  # a cluster of 0.1% still has 30 of them
@@ -63,8 +63,8 @@ def scoped(found: Survey, rows: Rows, settings: Settings) -> tuple[Rows, Scope]:
     return counted, Scope(settings, marginals, found.rate / found.copies, found.base_rate)
 
 
-def _bound(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-    return partial(function, **options)
+def _sweep_values(backend: Backend, rate: float) -> Shards:
+    return backend.sweep("rank", reader(sample.draw_values, rate=rate), sample.join_values)
 
 
 def _code_reader(bins: Bins, rate: float) -> Callable[..., Any]:
@@ -80,16 +80,12 @@ def _count_hashes(shard: tuple[np.ndarray, np.ndarray]) -> Tally:
     return Tally.of(shard[1].astype(np.uint16))
 
 
-def _itself(shard: Any) -> Any:
-    return shard
-
-
 def draw_site_values(backend: Backend) -> Shards:
     """Raw values of a sample that is large enough at the smallest site too."""
     sizes = [site.n_rows for site in backend.sites]
     most = MOST_CELLS / 4 / backend.sites[0].values.shape[1] / sum(sizes)
     rate = min(EDGE_ROWS / min(sizes), most)
-    return backend.sweep("rank", partial(_bound, sample.draw_values, rate=rate), sample.join_values)
+    return _sweep_values(backend, rate)
 
 
 def _draw_values(backend: Backend, n_rows: int, n_columns: int) -> tuple[Shards, float, np.ndarray]:
@@ -101,9 +97,7 @@ def _draw_values(backend: Backend, n_rows: int, n_columns: int) -> tuple[Shards,
     rate = min(wanted / n_rows, 1.0)
     expected = rate * sum(site.n_rows for site in backend.sites)
     while True:
-        shards = backend.sweep(
-            "rank", partial(_bound, sample.draw_values, rate=rate), sample.join_values
-        )
+        shards = _sweep_values(backend, rate)
         repeats = shards.ask(_count_hashes).counts
         shortfall = (expected + 16) / (len(repeats) + 16)
         if shortfall < 3 or rate == 1 or rate * n_rows * n_columns > MOST_CELLS / 4:
@@ -117,8 +111,7 @@ def _count_copies(
     """How many copies of itself the median row has, and whether chance could not have made them."""
     if not len(repeats):
         return 1, False
-    ordered = np.sort(repeats)
-    copies = int(ordered[ordered.cumsum().searchsorted(ordered.sum() / 2)])
+    copies = int(np.quantile(repeats, 0.5, weights=repeats, method="inverted_cdf"))
     if copies == 1:
         return 1, False
     # Dependent columns meet more often than independent ones, so only the three finest count.
@@ -133,8 +126,9 @@ def _fine_values(
     grids = binning.fine_grids(columns, settings.finest_eps())
     if not grids:
         return {}
-    reader = partial(_bound, binning.count_grid_cells, grids=grids)
-    tallies = backend.sweep("rank", reader, add_up).ask(_itself)
+    tallies = backend.sweep("rank", reader(binning.count_grid_cells, grids=grids), add_up).ask(
+        tuple
+    )
     if past is not None:
         replayed = past.replay(min(SEARCH_ROWS / past.n_rows, 1.0))
         tallies = add_up(tallies, binning.count_grid_cells(replayed, grids))
@@ -149,7 +143,8 @@ def _fine_values(
     return fine
 
 
-def survey(backend: Backend, n_columns: int, settings: Settings, past: Past | None) -> Survey:
+def survey(backend: Backend, settings: Settings, past: Past | None = None) -> Survey:
+    n_columns = backend.sites[0].values.shape[1]
     n_rows = sum(site.n_rows for site in backend.sites) + (past.n_rows if past else 0)
     drawn, rate, repeats = _draw_values(backend, n_rows, n_columns)
     values: Rows = drawn.pooled(sample.join_values) if backend.in_process else drawn

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
+from itertools import islice
 from typing import Any
 
 import dask
@@ -13,8 +14,11 @@ from threadpoolctl import ThreadpoolController
 
 from isc_dask.counting.rows import LocalRows
 from isc_dask.model.sites import Traffic
-from isc_dask.sites.backend import tree
-from isc_dask.sites.layout import SiteRows, blaming, rows_per_task
+from isc_dask.sites.backend import SiteRows, read_blocks, tree
+from isc_dask.sites.layout import rows_per_task
+from isc_dask.sites.placement import blaming
+
+HELD_BYTES = 2**27  # a Dask table of up to this size is computed once, not once for each pass
 
 
 @cache
@@ -32,7 +36,7 @@ def compute(tasks: Sequence[Any]) -> tuple[Any, ...]:
     chosen = dask.config.get("scheduler", None)
     elsewhere = chosen in (None, "processes", "multiprocessing", "distributed", "dask.distributed")
     scheduler = "threads" if elsewhere or hasattr(chosen, "scheduler") else chosen
-    return dask.compute(*tasks, scheduler=scheduler, optimize_graph=False)
+    return dask.compute(*tasks, scheduler=scheduler, optimize_graph=False, traverse=False)
 
 
 def call_later(name: str, function: Callable[..., Any], *arguments: Any) -> Delayed:
@@ -40,15 +44,32 @@ def call_later(name: str, function: Callable[..., Any], *arguments: Any) -> Dela
     return dask.delayed(partial(function, *arguments), name=name, pure=False)()
 
 
-def in_slices(name: str, read: Callable[..., Any], values: np.ndarray) -> list[Delayed]:
-    step = rows_per_task(*values.shape)
+def in_slices(
+    name: str, read: Callable[..., Any], values: np.ndarray, step: int = 0
+) -> list[Delayed]:
+    step = step or rows_per_task(*values.shape)
     return [
         call_later(name, read, values[at : at + step]) for at in range(0, len(values) or 1, step)
     ]
 
 
-def _read_blocks(read: Callable[..., Any], *blocks: Any) -> Any:
-    return read(np.concatenate(blocks) if len(blocks) > 1 else np.asarray(blocks[0]))
+def is_one_task(values: np.ndarray) -> bool:
+    return len(values) <= rows_per_task(*values.shape)
+
+
+def _read_tasks(
+    phase: str, read: Callable[..., Any], site: SiteRows, blocks: Sequence[Any]
+) -> list[Delayed]:
+    """Small blocks share a task, and a large one that is in memory is cut into several."""
+    most = rows_per_task(*site.values.shape)
+    step = max(most * len(blocks) // max(site.n_rows, 1), 1)
+    batches = [blocks[at : at + step] for at in range(0, len(blocks), step)]
+    if isinstance(blocks[0], Delayed):
+        task = dask.delayed(partial(read_blocks, read), name=phase, pure=False)
+        return [task(*batch) for batch in batches]
+    if len(batches) < len(blocks):
+        return [call_later(phase, read_blocks, read, *batch) for batch in batches]
+    return [task for block in blocks for task in in_slices(phase, read, block, most)]
 
 
 @dataclass(frozen=True)
@@ -87,37 +108,42 @@ class ThreadBackend:
         self.rounds = 0
 
     @cached_property
-    def _blocks(self) -> dict[str, np.ndarray]:
+    def _blocks(self) -> list[Sequence[Any]]:
+        """Each site's blocks: Dask's tasks, or the blocks themselves if the table is small."""
         arrays = {site.values.name: site.values for site in self.sites if site.lazy}
-        return {name: array.to_delayed().ravel() for name, array in arrays.items()}
+        tasks = {name: array.to_delayed().ravel().tolist() for name, array in arrays.items()}
+        blocks = [
+            tasks[site.values.name][site.blocks.start : site.blocks.stop]
+            if site.lazy
+            else [site.values]
+            for site in self.sites
+        ]
+        small = 0 < sum(array.nbytes for array in arrays.values()) <= HELD_BYTES
+        return self._compute(blocks) if small else blocks
 
-    def _tasks(self, site: SiteRows, phase: str, read: Callable[..., Any]) -> list[Delayed]:
-        if not site.lazy:
-            return in_slices(phase, read, site.values)
-        blocks = self._blocks[site.values.name][site.blocks.start : site.blocks.stop]
-        per_task = max(rows_per_task(*site.values.shape) * len(blocks) // max(site.n_rows, 1), 1)
-        task = dask.delayed(partial(_read_blocks, read), name=phase, pure=False)
-        return [task(*blocks[at : at + per_task]) for at in range(0, len(blocks), per_task)]
+    def _compute(self, tasks: Sequence[Sequence[Any]]) -> list[Sequence[Any]]:
+        """The results of each site's tasks. What is no task is its own result."""
+        try:
+            results = iter(compute([task for own in tasks for task in own]))
+        except Exception:
+            # One graph does not say whose task failed, so each named site is tried alone.
+            for site, own in zip(self.sites, tasks, strict=True):
+                with blaming(site.name):
+                    compute(own if site.named else [])
+            raise
+        return [list(islice(results, len(own))) for own in tasks]
 
     def sweep(
         self, phase: str, reader: Callable[[], Callable[..., Any]], join: Callable[..., Any]
     ) -> ThreadShards:
         read, first = reader(), self.sites[0]
-        if (
-            len(self.sites) == 1
-            and not first.lazy
-            and first.n_rows <= rows_per_task(*first.values.shape)
-        ):
+        if len(self.sites) == 1 and not first.lazy and is_one_task(first.values):
             return ThreadShards([read(first.values)], self)
-        tasks = [tree(phase, join, self._tasks(site, phase, read)) for site in self.sites]
-        try:
-            return ThreadShards(compute(tasks), self)
-        except Exception:
-            # One graph does not say whose task failed, so each named site is tried alone.
-            for site, task in zip(self.sites, tasks, strict=True):
-                with blaming(site.name):
-                    compute([task] if site.named else [])
-            raise
+        tasks = [
+            [tree(phase, join, _read_tasks(phase, read, site, blocks))]
+            for site, blocks in zip(self.sites, self._blocks, strict=True)
+        ]
+        return ThreadShards([shard for (shard,) in self._compute(tasks)], self)
 
     def traffic(self) -> dict[str, Traffic]:
         return {site.name: Traffic(rounds=self.rounds) for site in self.sites}

@@ -5,15 +5,14 @@ from collections.abc import Callable
 from html import escape
 from typing import Any
 
-try:
-    import ipywidgets as widgets
-except ImportError as error:
-    raise ImportError(
-        "The explorer needs ipywidgets, from the extra 'explore': pip install 'isc-dask[explore]'"
-    ) from error
+from isc_dask.extras import require
 
+require("ipywidgets", "explore")
+
+import ipywidgets as widgets
+
+from isc_dask.display.text import headline
 from isc_dask.estimator import ISC
-from isc_dask.model.fitted import headline
 from isc_dask.model.levels import Density
 from isc_dask.model.text import format_bounds
 from isc_dask.stepping import Stepper

@@ -22,10 +22,6 @@ FAINT = 0.05  # a window under this share of the peak shows only on a log scale
 _NOTE = "line-height:1.4;color:var(--jp-ui-font-color2)"
 
 
-def _shorten(name: str, length: int) -> str:
-    return name if len(name) <= length else f"{name[: length // 2]}…{name[-(length // 2) :]}"
-
-
 def _lowest_window(one: Density) -> float:
     """The curve's mean height in the window where that is least."""
     counts, edges = one.histogram[:-1], one.bins.edges[one.dimension]
@@ -77,7 +73,7 @@ class Picture:
                 ax.yaxis.set(major_formatter="{x:,.10g}", minor_locator=NullLocator())
             if ax is not self.large:
                 ax.set_axis_off()
-                name = canvas.as_text(_shorten(one.column, 15))
+                name = canvas.as_text(canvas.shorten(one.column, 15))
                 ax.set_title(name, loc="left", size=9, weight="bold" if one is chosen else "normal")
         self.large.annotate(
             "μ",
@@ -98,7 +94,7 @@ def ranking_options(
     """(label, column), with a mark on the columns that the user steers."""
     steered = {name for columns in choices.values() for name in columns}
     return [
-        (f"{at}. {'✎ ' * (name in steered)}{_shorten(name, 21)}  ({z:.0f})", name)
+        (f"{at}. {'✎ ' * (name in steered)}{canvas.shorten(name, 21)}  ({z:.0f})", name)
         for at, (name, z) in enumerate(ranking.items(), 1)
     ]
 

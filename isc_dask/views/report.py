@@ -12,10 +12,10 @@ from isc_dask import plots  # first: it says how to install matplotlib
 from matplotlib import style
 from matplotlib.figure import Figure
 
-from isc_dask.analysis.agglomerate import n_leaves
 from isc_dask.display.html import Html, clusters_table, element, table
+from isc_dask.display.text import headline
 from isc_dask.io.outputs import Location, check_output_file, replacing_file
-from isc_dask.model.fitted import Fitted, headline
+from isc_dask.model.fitted import Fitted
 from isc_dask.model.text import format_range, format_share
 
 MOST_PICTURES = 60  # of single clusters, so that the page stays small and quick to write
@@ -79,7 +79,7 @@ def _overview(fitted: Fitted) -> Iterator[Html]:
     if nested:
         caption = "A cluster's rows include those of the clusters below it."
         yield _picture(plots.hierarchy, fitted, caption=caption)
-    if n_leaves(fitted) > 2:
+    if fitted.n_labels > 2:
         caption = "The further left two clusters join, the more alike they are in their columns."
         yield _picture(plots.dendrogram, fitted, caption=caption)
 
@@ -109,7 +109,7 @@ def _clusters(fitted: Fitted) -> Iterator[Html]:
         "Each picture draws the cluster and the other rows to the same height, however few the "
         "cluster's rows are.",
     )
-    labels = {cluster.id: label for label, cluster in enumerate(fitted.clusters)}
+    labels = fitted.labels_by_id
     for label, cluster in enumerate(fitted.clusters):
         yield element("h3", f"Cluster {label}", id=f"cluster-{label}")
         facts = [f"{cluster.size:,} rows, {format_share(cluster.size / fitted.n_rows)} of all. "]
@@ -131,13 +131,13 @@ def _clusters(fitted: Fitted) -> Iterator[Html]:
 def _sites(fitted: Fitted) -> Iterator[Html]:
     if len(fitted.sites) < 2:
         return
-    labels = {cluster.id: str(label) for label, cluster in enumerate(fitted.clusters)}
+    labels = fitted.labels_by_id
     rows = [
         [
             site.name,
             f"{site.n_rows:,}",
-            str(sum(size > 0 for size in site.sizes)),
-            ", ".join(labels[one] for one in site.only_here) or "none",
+            str(site.n_clusters),
+            ", ".join(str(labels[one]) for one in site.only_here) or "none",
         ]
         for site in fitted.sites
     ]

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 import pyarrow as pa
 from fsspec.core import OpenFile
 
-from isc_dask.io.columns import CATEGORIES, DATES, TEXT, listing
+from isc_dask.io.columns import CATEGORIES, DATES, TEXT
 from isc_dask.io.files.cells import classify
 from isc_dask.io.files.source import Options, Source, batches_of, clean_name, text_lines
+from isc_dask.model.text import listing
 
 # Converters often declare whole numbers nominal; a list of codes is rarely longer than this.
 _MOST_CATEGORIES = 30

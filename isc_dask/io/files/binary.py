@@ -1,9 +1,7 @@
 """Read the formats that a library opens for us: Parquet, Excel, FCS, NumPy and Zarr."""
 
-import importlib
 import io
 from collections.abc import Iterator, Sequence
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -12,20 +10,14 @@ import pyarrow.parquet
 from fsspec.core import OpenFile
 from fsspec.implementations.local import LocalFileSystem
 
-from isc_dask.io.columns import listing
+from isc_dask.extras import require
 from isc_dask.io.files.cells import classify
 from isc_dask.io.files.header import HEAD_ROWS, find_header
 from isc_dask.io.files.locations import natural_order
 from isc_dask.io.files.source import BATCH_CELLS, Options, Source, batches_of
 from isc_dask.io.inputs import as_table
 from isc_dask.model.table import Table
-
-
-def _extra(module: str, extra: str) -> ModuleType:
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise ValueError(f"This format needs an extra: pip install 'isc-dask[{extra}]'") from error
+from isc_dask.model.text import listing
 
 
 def _contents(file: OpenFile) -> io.BytesIO:
@@ -57,7 +49,7 @@ def read_parquet(file: OpenFile, options: Options) -> Source:
 
 
 def read_excel(file: OpenFile, options: Options) -> Source:
-    calamine = _extra("python_calamine", "excel")
+    calamine = require("python_calamine", "excel")
     try:
         book = calamine.CalamineWorkbook.from_filelike(_contents(file))
         sheets = {
@@ -93,7 +85,7 @@ def _as_text(cell: Any, decimal: str) -> str:
 
 
 def read_fcs(file: OpenFile, options: Options) -> Source:
-    flowio = _extra("flowio", "fcs")
+    flowio = require("flowio", "fcs")
     contents = _contents(file)
     try:
         sample = flowio.FlowData(contents)

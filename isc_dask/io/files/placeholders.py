@@ -6,8 +6,8 @@ from collections import defaultdict
 
 import numpy as np
 
-from isc_dask.io.columns import listing
 from isc_dask.model.table import Table, is_dask
+from isc_dask.model.text import listing
 
 _SAMPLE_CELLS = 1_000_000
 _LEAST_REPEATS = 3

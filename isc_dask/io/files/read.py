@@ -13,7 +13,7 @@ from pathlib import PurePosixPath
 import numpy as np
 from fsspec.core import OpenFile
 
-from isc_dask.io.columns import EXCLUDED, check_unique, join_sites, listing, select
+from isc_dask.io.columns import EXCLUDED, check_unique, join_sites, select
 from isc_dask.io.files import binary
 from isc_dask.io.files.arff import read_arff
 from isc_dask.io.files.cells import Notation
@@ -25,6 +25,7 @@ from isc_dask.io.files.source import Options, Source, clean_name, requested
 from isc_dask.io.inputs import as_table
 from isc_dask.io.outputs import Location
 from isc_dask.model.table import Table, changed
+from isc_dask.model.text import listing
 
 IN_MEMORY_BYTES = 128 * 2**20
 

@@ -10,7 +10,8 @@ from itertools import islice
 import pyarrow as pa
 from fsspec.core import OpenFile
 
-from isc_dask.io.columns import check_unique, check_width, listing
+from isc_dask.io.columns import check_unique, check_width
+from isc_dask.model.text import listing
 
 BATCH_CELLS = 500_000
 MAX_LINE = 2_000_000

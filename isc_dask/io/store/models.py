@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import zarr
 
-from isc_dask.io.columns import listing
 from isc_dask.io.outputs import (
     Location,
     already_exists,
@@ -21,6 +20,7 @@ from isc_dask.io.outputs import (
 from isc_dask.io.store.chunks import DamagedStoreError, damaged, read_array, write_array
 from isc_dask.io.store.records import Packer, unpack
 from isc_dask.model.fitted import Fitted
+from isc_dask.model.text import listing
 
 FORMAT = "isc-dask model"
 VERSION = 1

@@ -38,10 +38,9 @@ class _Descent:
 
     def unused(self, n_columns: int) -> np.ndarray:
         """Columns that may still be included. One that was excluded twice stays out."""
+        barred = [column for column in self.dropped if self.dropped.count(column) > 1]
         unused = np.ones(n_columns, bool)
-        unused[[*self.region.columns, *(c for c in self.dropped if self.dropped.count(c) > 1)]] = (
-            False
-        )
+        unused[[*self.region.columns, *barred]] = False
         return unused
 
     def extended(self, windows: tuple[Window, ...]) -> "_Descent":
@@ -121,11 +120,11 @@ def _advance(
             undescribed[at] = descent, unused, still
 
     if undescribed:
-        bumps = peaks.find_bumps(counts[list(undescribed)], scope.bins, scope.strict_z - GAMBLE)[
-            :, :, 0
-        ]
-        for found, (at, (descent, unused, still)) in zip(bumps, undescribed.items(), strict=True):
-            if window := _dividing_window(descent.region, scope, counts[at], found, unused):
+        usable = np.array([unused for _, unused, _ in undescribed.values()])
+        least_z = scope.strict_z - GAMBLE
+        bumps = peaks.find_bumps(counts[list(undescribed)], scope.bins, least_z, 1, usable)[:, :, 0]
+        for found, (at, (descent, _, still)) in zip(bumps, undescribed.items(), strict=True):
+            if window := _dividing_window(descent.region, scope, counts[at], found):
                 going.append(descent.divided(window))
             elif still:
                 settled.append(descent.region)
@@ -185,17 +184,17 @@ def _describing_windows(
 
 
 def _dividing_window(
-    region: Region, scope: Scope, counts: np.ndarray, bumps: np.ndarray, unused: np.ndarray
+    region: Region, scope: Scope, counts: np.ndarray, bumps: np.ndarray
 ) -> Window | None:
     """The most significant bump that is this region's own."""
     settings, marginals, level = scope.settings, scope.marginals, len(region.windows) + 1
     target = settings.target_quality
-    if target is not None and level > 3 and region.quality >= target:
+    if not bumps.any() or (target is not None and level > 3 and region.quality >= target):
         return None
     # Only the first step is a gamble: a weak bump in a settled region would just fray it.
     gamble = level == 2 and not region.steered
     least_z = scope.strict_z - GAMBLE * gamble
-    usable = unused & settings.automatic(level) & (bumps[:, 0] >= least_z)
+    usable = settings.automatic(level) & (bumps[:, 0] >= least_z)
     usable &= bumps[:, 3] >= np.maximum(settings.least_rows(level) * scope.rate, scope.least_rows)
     for column in sorted(np.flatnonzero(usable).tolist(), key=lambda column: -bumps[column, 0]):
         start, stop = int(bumps[column, 1]), int(bumps[column, 2])

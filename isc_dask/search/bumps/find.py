@@ -62,10 +62,12 @@ def find_bump_clusters(
     for _ in range(MAX_PASSES):
         # A cluster of another view shares its rows with those found, but not its columns. A faint
         # one shows only when all of their rows are out of the way.
-        found += _search_unclaimed(rows, scope, certain, found, whole_rows=False)
-        hidden = _search_unclaimed(rows, scope, certain, found, whole_rows=True) if faint else []
-        found += hidden
-        if not hidden:
+        found, tried = _search_unclaimed(rows, scope, certain, found, [], whole_rows=False)
+        if not faint:
+            break
+        n_found, failed = len(found), [] if found else tried  # on the same rows, they fail again
+        found, _ = _search_unclaimed(rows, scope, certain, found, failed, whole_rows=True)
+        if len(found) == n_found:
             break
     return distinct(_truncate(region, scope.settings) for region in prune(rows, scope, found))
 
@@ -82,11 +84,15 @@ def _settle(
 
 
 def _search_unclaimed(
-    rows: Rows, scope: Scope, certain: Sequence[Region], known: list[Region], whole_rows: bool
-) -> list[Region]:
-    """New clusters among the rows, or else the cells, that no cluster claims."""
+    rows: Rows,
+    scope: Scope,
+    certain: Sequence[Region],
+    found: list[Region],
+    tried: list[Region],
+    whole_rows: bool,
+) -> tuple[list[Region], list[Region]]:
+    """Add the clusters among the rows, or else the cells, that none claims, and the seeds tried."""
     least_z = PROPOSAL_Z if whole_rows else scope.strict_z
-    found, tried = list(known), list[Region]()
     for _ in range(MAX_PASSES):
         claimed = rows.derive(boxes.claim, [region.box for region in found], whole_rows)
         waiting = [seed for seed in certain if not _explained(seed, found)]
@@ -102,10 +108,10 @@ def _search_unclaimed(
         changed = frozenset[int]().union(*(region.columns for region in new))
         tried = [seed for seed in tried if not (seed.columns & changed and scope.is_strong(seed))]
         tried += [seed for seed in seeds if not seed.columns & changed]
-        found += new
+        found = found + new
         if not (new or _choose(waiting, tried, scope, 1.0)):
             break
-    return found[len(known) :]
+    return found, tried
 
 
 def _choose(
@@ -113,10 +119,7 @@ def _choose(
 ) -> list[Region]:
     """The first few seeds that are new, and that the user's choices for level 1 allow."""
     settings, chosen = scope.settings, list[Region]()
-    allowed, least = (
-        settings.seedable(),
-        settings.least_rows(1) * rate,
-    )
+    allowed, least = settings.seedable(), settings.least_rows(1) * rate
     for seed in candidates:
         column = seed.windows[0].column
         if (

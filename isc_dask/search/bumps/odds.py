@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
+from scipy.ndimage import correlate1d, median_filter
 from scipy.special import ndtr
 
 from isc_dask.counting import boxes
@@ -18,27 +18,23 @@ BARRED = -1e9
 
 
 def _background(free: np.ndarray, regions: Sequence[Region], bins: Bins) -> np.ndarray:
-    """Each bin's share of the rows that are not clustered in its column."""
-    counts = bins.level_spikes(free).astype(np.float64)
-    for region in regions:  # put back the plateau that each box cut out
-        for column, low, high, *_ in region.windows:
-            widths = bins.widths[column, low : high + 1]
-            plateau = max(region.size - region.mass, 0.0)
-            counts[column, low : high + 1] += plateau * widths / max(widths.sum(), 1e-300)
-    counts += 1 / SMOOTHING
+    """For each window's column, each bin's share of the rows that are not clustered there."""
+    windows = [(window, region) for region in regions for window in region.windows]
+    columns, places = np.unique([window.column for window, _ in windows], return_inverse=True)
+    bins = bins.only(columns)
+    counts = bins.level_spikes(free[columns]).astype(np.float64)
+    for at, (window, region) in zip(places, windows, strict=True):
+        span = at, slice(window.low, window.high + 1)  # put back the plateau that the box cut out
+        plateau = max(region.size - region.mass, 0.0)
+        counts[span] += plateau * bins.widths[span] / max(bins.widths[span].sum(), 1e-300)
     # Density is averaged with fixed weights per bin: one vast bin must not thin its neighbours.
-    closed = bins.widths > 0
-    rows = uniform_filter1d(counts * closed, SMOOTHING, mode="constant")
-    reference = np.minimum(bins.widths, 8 * _local_median(bins.widths))
-    widths = np.apply_along_axis(np.convolve, 1, reference, np.ones(SMOOTHING) / SMOOTHING, "full")
-    widths = widths[:, SMOOTHING // 2 :][:, : bins.missing]
-    smooth = np.where(closed, rows * reference / np.maximum(widths, 1e-300), 1 / SMOOTHING)
-    return np.maximum(smooth, 1e-9) / smooth.sum(axis=1, keepdims=True)
-
-
-def _local_median(widths: np.ndarray) -> np.ndarray:
-    padded = np.pad(widths, ((0, 0), (2, 2)), mode="edge")
-    return np.median(np.lib.stride_tricks.sliding_window_view(padded, 5, axis=1), axis=2)
+    reference = np.minimum(bins.widths, 8 * median_filter(bins.widths, (1, 5), mode="nearest"))
+    rows, widths = (
+        correlate1d(one, np.full(SMOOTHING, 1 / SMOOTHING), mode="constant")
+        for one in ((counts + 1 / SMOOTHING) * bins.closed, reference)
+    )
+    smooth = np.where(bins.closed, rows * reference / np.maximum(widths, 1e-300), 1 / SMOOTHING)
+    return (np.maximum(smooth, 1e-9) / smooth.sum(axis=1, keepdims=True))[places]
 
 
 def bump_tables(
@@ -59,7 +55,7 @@ def bump_tables(
     means, sds = np.array([(window.mean, window.sd) for window in windows]).T[:, :, None]
     offsets = np.clip(bins.edges[columns] - means, -40 * sds, 40 * sds)
     bells = np.diff(ndtr(offsets / np.maximum(sds, 1e-300)), axis=1)
-    odds = np.log(bells / _background(free, regions, bins)[columns] + STRAY)
+    odds = np.log(bells / _background(free, regions, bins) + STRAY)
     scores[:, :-1] = np.where(bins.spikes[columns], np.minimum(odds, 0), odds)
     for row, window in zip(scores, windows, strict=True):
         if window.fixed:

@@ -10,11 +10,12 @@ from isc_dask.kernels.bell import CORE
 from isc_dask.model.bins import Bins
 
 VALLEY_DEPTH = 0.7  # two equal bells have a valley this deep when they are 3 deviations apart
+COLUMNS_AT_ONCE = 256
 REMEMBERED_COLUMNS = 8192  # a column's windows take 70 kB
 
 
 @lru_cache(maxsize=1)
-def _flanked(bins: Bins) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+def _flanked(bins: Bins) -> dict[int, tuple[np.ndarray, ...]]:
     """The windows of the columns that have been scanned, for the latest bins."""
     return {}
 
@@ -23,14 +24,22 @@ def forget_windows() -> None:
     _flanked.cache_clear()
 
 
-def find_bumps(counts: np.ndarray, bins: Bins, least_z: float, wanted: int = 1) -> np.ndarray:
+def find_bumps(
+    counts: np.ndarray,
+    bins: Bins,
+    least_z: float,
+    wanted: int = 1,
+    usable: np.ndarray | None = None,
+) -> np.ndarray:
     """(regions, columns, wanted, [z, start, stop, rows, rows of the plateau]); z is 0 for none."""
     found, known = np.zeros((*counts.shape[:2], wanted, 5)), _flanked(bins)
-    for column in range(bins.n_columns):
-        windows = known.get(column) or scan.flank_windows(bins.edges[column], bins.n_bins[column])
-        if column < REMEMBERED_COLUMNS:
-            known[column] = windows
-        scan.find_bumps(counts, column, *windows, least_z, found)
+    usable = np.ones(counts.shape[:2], bool) if usable is None else usable
+    for first in range(0, bins.n_columns, COLUMNS_AT_ONCE):
+        some = slice(first, first + COLUMNS_AT_ONCE)
+        windows = known.get(first) or scan.flank_windows(bins.edges[some], bins.n_bins[some])
+        if first < REMEMBERED_COLUMNS:
+            known[first] = windows
+        scan.find_bumps(counts, usable, first, *windows, least_z, found)
     return found
 
 
@@ -78,8 +87,10 @@ def find_band(counts: np.ndarray, least_z: float) -> tuple[int, float, float, fl
     """
     edges = np.arange(counts.shape[1] + 1.0)
     found = np.zeros((len(counts), 1, 1, 5))
-    windows = scan.flank_windows(edges, counts.shape[1])
-    scan.find_bumps(counts[:, None].copy(), 0, *windows, least_z, found)
+    windows = scan.flank_windows(edges[None], np.array(counts.shape[1:]))
+    scan.find_bumps(
+        counts[:, None].copy(), np.ones((len(counts), 1), bool), 0, *windows, least_z, found
+    )
     for which in np.argsort(-found[:, 0, 0, 0], kind="stable")[: np.count_nonzero(found[..., 0])]:
         _, start, stop, *_ = found[which, 0, 0]
         mean, sd, mass, plateau = bell.fit_bell(

@@ -1,6 +1,7 @@
 """A set of bumps, and a look at the rows that each of them wins and that all of them leave."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,13 +10,16 @@ import numpy as np
 from isc_dask.counting import sample
 from isc_dask.counting.rows import Rows
 from isc_dask.counting.sample import Sample
-from isc_dask.labelling.labeller import BumpPicker
+from isc_dask.labelling.owners import BumpPicker
 from isc_dask.model.region import Region
 from isc_dask.search.bumps import nesting
 from isc_dask.search.bumps.odds import bump_tables
 from isc_dask.search.density.scope import Scope
-from isc_dask.search.groups.find import candidate_views, find_groups
+from isc_dask.search.groups.dependence import DependenceTest, count_products, plan_tests
+from isc_dask.search.groups.find import find_groups, with_lone_columns
 from isc_dask.search.groups.nodes import Grouping
+
+TESTS_AT_ONCE = 16  # saves rounds; an answer takes up to 2 MB
 
 
 @dataclass(frozen=True)
@@ -38,8 +42,14 @@ def _won_by(shard: Won, winner: int) -> Sample:
     return shard.sample.where(shard.winners == winner)
 
 
+def _count_products(
+    shard: Won, tests: Sequence[tuple[int, DependenceTest]]
+) -> tuple[np.ndarray, ...]:
+    return tuple(count_products(_won_by(shard, winner), test) for winner, test in tests)
+
+
 @dataclass(frozen=True)
-class Part:
+class Share:
     """Some rows, their histograms, and the views in which they may hold groups."""
 
     rows: Rows
@@ -67,8 +77,7 @@ class Attempt:
         self.won = thinned.derive(_pick_winners, BumpPicker(self.tables))
         self._histograms = self.won.ask(_count_by_winner, len(regions))
         self.n_rows = int(self._histograms[:, 0].sum())
-        usable = scope.settings.seedable()
-        self.left = self._look_into(-1, usable)
+        (self.left,) = self._look_into({-1: scope.settings.seedable()})
 
     def with_regions(self, regions: Sequence[Region]) -> "Attempt":
         same = list(regions) == self.regions
@@ -79,23 +88,36 @@ class Attempt:
         return np.flatnonzero(self.tables.overlaps[bump] | self.contains[bump])
 
     @cached_property
-    def inner(self) -> list[Part]:
+    def inner(self) -> list[Share]:
         """Each bump's rows, in the columns that neither it nor a related bump explains."""
-        settings, parts = self.scope.settings, []
+        settings, by_bump = self.scope.settings, {}
         for at, region in enumerate(self.regions):
-            usable = settings.automatic(len(region.windows) + 1)
+            by_bump[at] = usable = settings.automatic(len(region.windows) + 1)
             usable &= len(region.windows) < settings.max_dimensions
             for other in (at, *self.related(at)):
                 usable[list(self.regions[other].columns)] = False
-            parts.append(self._look_into(at, usable))
-        return parts
+        return self._look_into(by_bump)
 
-    def _look_into(self, winner: int, usable: np.ndarray) -> Part:
-        rows, histograms = self.won.derive(_won_by, winner), self._histograms[winner]
+    def _look_into(self, usable: Mapping[int, np.ndarray]) -> list[Share]:
+        """The rows of each of these winners, and their views among its usable columns."""
+        scope, histograms = self.scope, self._histograms
+        rows = {winner: self.won.derive(_won_by, winner) for winner in usable}
+        tests = [
+            (winner, test)
+            for winner, own in usable.items()
+            for test in plan_tests(rows[winner], histograms[winner], own, scope, winner < 0)
+        ]
+        views: dict[int, list[np.ndarray]] = defaultdict(list)
+        for first in range(0, len(tests), TESTS_AT_ONCE):
+            batch = tests[first : first + TESTS_AT_ONCE]
+            answers = self.won.ask(_count_products, batch)
+            for (winner, test), products in zip(batch, answers, strict=True):
+                views[winner] += test.views(products)
         # A bump in one or two columns cuts a hole there that would pass for a valley.
-        alone = usable.copy()
-        alone[
-            [c for region in self.regions if len(region.windows) <= 2 for c in region.columns]
-        ] = False
-        views = candidate_views(rows, histograms, self.scope, usable, alone, thorough=winner < 0)
-        return Part(rows, histograms, views, self.scope)
+        whole = np.ones(scope.bins.n_columns, bool)
+        whole[[c for r in self.regions if len(r.windows) <= 2 for c in r.columns]] = False
+        for winner, own in usable.items():
+            views[winner] = with_lone_columns(
+                views[winner], histograms[winner], own & whole, scope.bins
+            )
+        return [Share(rows[winner], histograms[winner], views[winner], scope) for winner in usable]

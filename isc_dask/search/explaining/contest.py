@@ -11,14 +11,14 @@ import numpy as np
 
 from isc_dask.counting import boxes
 from isc_dask.counting.rows import Rows
-from isc_dask.labelling.labeller import combined_groups
+from isc_dask.labelling.owners import combined_groups
 from isc_dask.model.assigner import Split
 from isc_dask.model.region import Region
 from isc_dask.search.density.marginals import reach
 from isc_dask.search.density.scope import Scope
 from isc_dask.search.explaining.attempt import Attempt, Won
 from isc_dask.search.groups.dependence import is_screened
-from isc_dask.search.groups.divide import FIGURE_COLUMNS
+from isc_dask.search.groups.pieces import FIGURE_COLUMNS
 
 NUDGE = 1.5  # the factor by which ε is widened to measure jitter
 ISOLATED = 0.15  # most jitter of a bump in empty surroundings; an arc or a slope gains far more

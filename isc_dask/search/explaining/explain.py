@@ -7,13 +7,14 @@ import numpy as np
 
 from isc_dask.counting.rows import Rows
 from isc_dask.counting.sample import Sample, count_all
-from isc_dask.labelling.labeller import split_groups
+from isc_dask.labelling.owners import split_groups
 from isc_dask.model.assigner import BumpTables, Split
 from isc_dask.model.region import Region
 from isc_dask.search.density.scope import Scope
 from isc_dask.search.explaining.attempt import Attempt
 from isc_dask.search.explaining.contest import CLEAR, settle
-from isc_dask.search.groups.find import candidate_views, find_groups
+from isc_dask.search.groups.dependence import count_products, plan_tests
+from isc_dask.search.groups.find import find_groups, with_lone_columns
 from isc_dask.search.groups.nodes import Grouping, Node
 
 APART = 0.9  # least strength of groups in one cluster's own columns: bells five deviations apart
@@ -58,10 +59,9 @@ class _Tree:
         """Add groups below a node, or below none if that is -1; return the first one's node."""
         first, split = len(self.nodes), grouping.split
         above, parents = (self.nodes[parent].columns, (parent,)) if parent >= 0 else ((), ())
+        deepest = self.scope.settings.max_dimensions
         for node in grouping.nodes:
-            columns = tuple(dict.fromkeys(above + node.columns))[
-                : self.scope.settings.max_dimensions
-            ]
+            columns = tuple(dict.fromkeys(above + node.columns))[:deepest]
             gates = tuple(first + gate for gate in node.parents)
             self.nodes.append(replace(node, columns=columns, parents=parents + gates))
         view = set(split.columns.tolist())
@@ -75,8 +75,9 @@ class _Tree:
         """Replace a cluster by its parts, if empty space divides it within its own columns."""
         own = np.zeros(len(histograms), bool)
         own[list(self.nodes[node].columns)] = True
-        jointly = own & (own.sum() <= FEW_COLUMNS)
-        views = candidate_views(rows, histograms, self.scope, jointly, own, depth=1 - APART)
+        tests = plan_tests(rows, histograms, own & (own.sum() <= FEW_COLUMNS), self.scope)
+        views = [view for test in tests for view in test.views(rows.ask(count_products, test))]
+        views = with_lone_columns(views, histograms, own, self.scope.bins, 1 - APART)
         for grouping in _at_least(APART, find_groups(rows, histograms, views[:1], self.scope)):
             self.adopt(grouping, node)
             self.nodes[node] = replace(self.nodes[node], reported=False)

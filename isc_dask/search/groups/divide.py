@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from isc_dask.counting.rows import Rows
-from isc_dask.labelling.labeller import nearest_piece
+from isc_dask.labelling.owners import nearest_piece
 from isc_dask.model.assigner import Split
 from isc_dask.model.bins import Bins
 from isc_dask.search.density import peaks
@@ -15,12 +15,11 @@ from isc_dask.search.groups.frame import Frame, place
 from isc_dask.search.groups.joining import Border, join_pieces
 from isc_dask.search.groups.lines import Lines
 from isc_dask.search.groups.links import Links
-from isc_dask.search.groups.pieces import Pieces
+from isc_dask.search.groups.pieces import FIGURE_COLUMNS, Pieces
 
 REACH = 3.0  # a row further than this many of its piece's radii from the centre is noise
 AXIS_STEPS = 256
 AXIS_EXTENT = 6.0  # deviations either side of the mean
-FIGURE_COLUMNS = 4  # in up to this many, pieces can trace a figure that needs them all
 SPECK = 0.01  # share of the variance of a whole view
 CLEAN = 0.15  # a thin ring casts a valley of a quarter across any axis
 TAIL = 0.01  # share of the rows whose bins may be too wide to show a valley

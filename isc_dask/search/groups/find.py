@@ -8,47 +8,33 @@ from scipy.special import entr
 from isc_dask.counting import sample
 from isc_dask.counting.rows import Rows, Tally
 from isc_dask.counting.sample import Sample
-from isc_dask.labelling.labeller import combined_groups, split_groups
+from isc_dask.labelling.owners import combined_groups, split_groups
 from isc_dask.model.assigner import Split
 from isc_dask.model.bins import Bins
 from isc_dask.search.density import peaks
 from isc_dask.search.density.scope import Scope
 from isc_dask.search.density.significance import valley_z
-from isc_dask.search.groups.dependence import find_views
 from isc_dask.search.groups.divide import divide
 from isc_dask.search.groups.gates import add_gates
 from isc_dask.search.groups.nodes import Grouping, Node
 
 MOST_VIEWS = 16
 MOST_LONE = 6
-FEWEST_ROWS = 16  # two groups of the smallest size
 FEWEST_VALUES = 8  # the levels of a flag or a short scale are no peaks
 DISTINCT = 0.3  # Kuiper's distance between two bells 0.8 deviations apart
 GATED_COLUMNS = 4  # in fewer columns, a parent would have nearly all of its children's
 
 
-def candidate_views(
-    rows: Rows,
+def with_lone_columns(
+    views: list[np.ndarray],
     histograms: np.ndarray,
-    scope: Scope,
-    jointly: np.ndarray,
-    alone: np.ndarray,
-    *,
+    usable: np.ndarray,
+    bins: Bins,
     depth: float = peaks.VALLEY_DEPTH,
-    thorough: bool = False,
 ) -> list[np.ndarray]:
-    """Sets of dependent columns, then each other column that has a valley of this depth.
-
-    `jointly` and `alone` mark the columns that may be used in either way.
-    """
-    if histograms[0].sum() < FEWEST_ROWS or not (jointly | alone).any():
-        return []
-    bins, views = (
-        scope.bins,
-        find_views(rows, histograms, np.flatnonzero(jointly), scope, thorough),
-    )
+    """These views, then each other usable column that has a valley of this depth."""
     counts = bins.level_spikes(histograms)
-    lone = alone & ((counts > 0).sum(axis=1) >= FEWEST_VALUES)
+    lone = usable & ((counts > 0).sum(axis=1) >= FEWEST_VALUES)
     for view in views:
         lone[view] = False
     columns = np.flatnonzero(lone)
@@ -88,10 +74,8 @@ def find_groups(
         if division := divide(rows, histograms, view, scope.bins, least_rows):
             counts = rows.ask(count_split, division.split)
             nodes = [
-                Node(
-                    _telling_columns(counts, group, view, needed), strength, counts[group, 0].sum()
-                )
-                for group, (strength, needed) in enumerate(
+                Node(_telling_columns(counts, at, view, needed), strength, counts[at, 0].sum())
+                for at, (strength, needed) in enumerate(
                     zip(division.strengths, division.needed, strict=True)
                 )
             ]

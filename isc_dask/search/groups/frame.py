@@ -35,10 +35,10 @@ class Frame:
     def of(cls, columns: np.ndarray, histograms: np.ndarray, bins: Bins) -> "Frame":
         counts = histograms[columns, :-1]
         means = bins.means[columns]
-        at = bins.quantiles(histograms[columns], [0.05, 0.5, 0.95])
-        low, middle, high = np.take_along_axis(means, at, axis=1).T[:, :, None]
+        quantiles = bins.values_at(columns, histograms[columns], [0.05, 0.5, 0.95])
+        low, middle, high = quantiles.T[:, :, None]
         wild = (high > low) & (np.abs(means - middle) > WILD * (high - low))
-        wild |= bins.widths[columns] == 0
+        wild |= ~bins.closed[columns]
         weights = counts * ~wild / np.maximum((counts * ~wild).sum(axis=1, keepdims=True), 1e-9)
         # A column that is nearly all one value has no bulk to measure.
         fallback = 5 * (weights * np.abs(means - middle)).sum(axis=1, keepdims=True) + 1e-300
@@ -64,9 +64,9 @@ def _even_out(offsets: np.ndarray, down: np.ndarray, up: np.ndarray) -> np.ndarr
     group on one side looks like skew too, and a full logarithm would close its valley.
     """
     sign, short, long = np.where(up >= down, 1, -1), np.minimum(down, up), np.maximum(down, up)
-    bend = (
-        np.minimum(long / np.maximum(short, long / MOST_SKEW), MOST_SKEW) ** 0.5 - 1 + 1e-6
-    ) / long
+    skew = np.minimum(long / np.maximum(short, long / MOST_SKEW), MOST_SKEW)
+    bend = (skew**0.5 - 1 + 1e-6) / long
+    offsets = offsets.clip(-1e100 * long, 1e100 * long)  # or the product below may overflow
     bent, floor = sign * offsets * bend, np.maximum(-short * bend, -0.9)
     logs = np.log1p(np.maximum(bent, floor)) + np.minimum(bent - floor, 0) / (1 + floor)
     deviations = 3.3 * logs / (np.log1p(long * bend) - np.log1p(floor))  # as in a bell

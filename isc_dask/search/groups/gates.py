@@ -28,15 +28,11 @@ def add_gates(
             nodes[group] = replace(nodes[group], columns=columns, parents=(parent,))
     if len(groups) < 3:
         return
-    histograms = np.zeros((bins.n_columns, bins.missing + 1))
-    histograms[view] = counts[groups].sum(axis=0)
-    levelled = bins.level_spikes(histograms)[view]
-    valleys = peaks.find_valleys(levelled, bins.edges[view], bins.n_bins[view])
+    valleys = _valleys(counts[groups].sum(axis=0), bins.only(view))
     least_z = valley_z(len(view))
-    for at in np.argsort(-valleys[:, 0], kind="stable")[
-        : np.count_nonzero(valleys[:, 0] > least_z)
-    ]:
-        _, start, stop, depth = valleys[at]
+    clearest = np.argsort(-valleys[:, 0], kind="stable")
+    for at in clearest[valleys[clearest, 0] > least_z]:
+        column, (_, start, stop, depth) = int(view[at]), valleys[at]
         own = counts[groups, at, :-1]
         below = own[:, : int(start + stop) // 2].sum(axis=1) / np.maximum(own.sum(axis=1), 1)
         sides = [groups[below >= WITHIN_GATE], groups[below <= 1 - WITHIN_GATE]]
@@ -45,21 +41,14 @@ def add_gates(
             continue
         above, parents = ((), ()) if parent is None else (nodes[parent].columns, (parent,))
         for side in sides:
-            if (
-                len(side) > 1
-                and view[at] not in above
-                and _has_one_peak(counts[side, at], bins, view[at], least_z)
-            ):
-                nodes.append(Node((*above, int(view[at])), 1 - float(depth), 0.0, parents))
+            z = _valleys(counts[side, at].sum(axis=0)[None], bins.only([column]))[0, 0]
+            if len(side) > 1 and column not in above and z < least_z:
+                nodes.append(Node((*above, column), 1 - float(depth), 0.0, parents))
                 add_gates(nodes, counts, side, view, bins, len(nodes) - 1)
             else:
                 add_gates(nodes, counts, side, view, bins, parent)
         return
 
 
-def _has_one_peak(counts: np.ndarray, bins: Bins, column: int, least_z: float) -> bool:
-    histograms = np.zeros((bins.n_columns, bins.missing + 1))
-    histograms[column] = counts.sum(axis=0)
-    only = [column]
-    levelled = bins.level_spikes(histograms)[only]
-    return bool(peaks.find_valleys(levelled, bins.edges[only], bins.n_bins[only])[0, 0] < least_z)
+def _valleys(histograms: np.ndarray, bins: Bins) -> np.ndarray:
+    return peaks.find_valleys(bins.level_spikes(histograms), bins.edges, bins.n_bins)

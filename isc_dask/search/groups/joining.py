@@ -68,10 +68,8 @@ def join_pieces(
         members = groups == group
         if valley := find_valley_within(rows, members, pieces, blur):
             beyond = members & (pieces.means @ valley.axis > valley.cut)
-            if (
-                min(pieces.sizes[beyond].sum(), pieces.sizes[members & ~beyond].sum())
-                >= examine.least_rows
-            ):
+            smaller = min(pieces.sizes[side].sum() for side in (beyond, members & ~beyond))
+            if smaller >= examine.least_rows:
                 groups[beyond] = groups.max() + 1
                 verdicts[group, int(groups.max())] = Border(valley.depth, valley)
     return groups, {pair: border for pair, border in (examine(groups) | verdicts).items() if border}

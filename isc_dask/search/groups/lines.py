@@ -17,8 +17,10 @@ RIDGE = 0.07  # share of the mean variance added in all directions, so that none
 # A valley where the groups' means say it should be needs little evidence; one that is the best
 # of all windows needs much more. Together they fire on 1% of single bells and boxes.
 EXPECTED_Z, SEARCHED_Z = 2.0, 4.5
+REFITS = 4
 # Refitting a cut can dig a valley of its own into few rows, or into the steps of a coarse column.
-REFITS, AMPLE, COARSE = 4, 100, 0.005  # times; rows per column; share of the variance that is blur
+AMPLE = 100  # rows per column
+COARSE = 0.005  # share of a column's variance that is blur
 
 
 @dataclass(frozen=True)
@@ -85,11 +87,8 @@ def shrunken_covariances(
 ) -> np.ndarray:
     """The mean covariance of each pair, drawn towards a sphere the fewer rows it has."""
     pooled, n_columns = covariances.mean(axis=1), len(blur)
-    ridge = (
-        (n_columns / np.maximum(sizes.sum(axis=1), 1) + RIDGE)
-        * np.einsum("pii->p", pooled)
-        / n_columns
-    )
+    shrinkage = n_columns / np.maximum(sizes.sum(axis=1), 1) + RIDGE
+    ridge = shrinkage * np.einsum("pii->p", pooled) / n_columns
     return pooled + np.diag(blur) + ridge[:, None, None] * np.eye(n_columns)
 
 
@@ -186,9 +185,8 @@ def _expected_valleys(
 ) -> list[tuple[float, float, float]]:
     """(z, place, depth) of the best of a few windows midway between each pair of peaks."""
     unit = np.sqrt(spreads.prod(axis=1, keepdims=True))
-    between = centres[:, :1] + np.diff(centres) * spreads[:, :1] / spreads.sum(
-        axis=1, keepdims=True
-    )
+    both = spreads.sum(axis=1, keepdims=True)
+    between = centres[:, :1] + np.diff(centres) * spreads[:, :1] / both
     places = np.c_[centres, between + unit * np.repeat([-0.3, 0, 0.3], 3)]
     halves = np.c_[0.8 * spreads, unit * np.tile([0.5, 0.9, 1.5], 3)]
     steps = np.arange(counts.shape[1])

@@ -6,10 +6,11 @@ import numpy as np
 
 from isc_dask.counting.rows import Rows
 from isc_dask.kernels import pieces as kernels
-from isc_dask.labelling.labeller import nearest_piece
+from isc_dask.labelling.owners import nearest_piece
 from isc_dask.search.groups.frame import GRID, on_grid
 
 MOST_PIECES = 64  # resolves curves in a plane; in many columns, more would only be noisier
+FIGURE_COLUMNS = 4  # in up to this many, pieces can trace a figure that needs them all
 FIGURE_PIECES = 160  # resolves surfaces in three or four columns
 ROWS_PER_PIECE = 15  # about the fewest that can show a valley beside them
 
@@ -83,9 +84,8 @@ def find_centres(
     points: Rows, n_rows: int, n_columns: int, rows_per_piece: int = ROWS_PER_PIECE
 ) -> np.ndarray:
     """K-means from no random start: halve the pieces with most scatter until there are enough."""
-    wanted = int(
-        np.clip(n_rows // rows_per_piece, 2, FIGURE_PIECES if 3 <= n_columns <= 4 else MOST_PIECES)
-    )
+    most = FIGURE_PIECES if 3 <= n_columns <= FIGURE_COLUMNS else MOST_PIECES
+    wanted = int(np.clip(n_rows // rows_per_piece, 2, most))
     centres = np.zeros((1, n_columns), np.float32)
     for step in range(16):
         for _ in range(1 if step == 0 else 2 if len(centres) < wanted else 4):

@@ -1,0 +1,78 @@
+"""The last pass: count every row's clusters, and put those that qualify in order."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from isc_dask.counting.encoding import TILE_CELLS
+from isc_dask.counting.rows import add_up
+from isc_dask.labelling.labeller import Labeller
+from isc_dask.model.assigner import Assigner
+from isc_dask.search.explaining import hierarchy
+from isc_dask.sites.backend import Backend
+from isc_dask.sites.search import Searched
+from isc_dask.sites.survey import Survey
+
+KEPT_LABELS = 2**24  # the labels of a larger Dask table are computed when they are asked for
+
+
+@dataclass(frozen=True)
+class Census:
+    """Cluster `i` of `assigner` is node `nodes[i]`. Counts are ([labelled, members], clusters).
+
+    `total` includes earlier batches. `labels` is None unless they were cheap to keep.
+    """
+
+    assigner: Assigner
+    nodes: list[int]
+    by_site: list[np.ndarray]
+    total: np.ndarray
+    labels: np.ndarray | None
+
+
+def _label_reader(assigner: Assigner, keep: bool) -> Callable[..., Any]:
+    labeller = Labeller(assigner)
+
+    def read(values: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
+        labels, counts = labeller.label_and_count(values)
+        return [labels] if keep else [], counts
+
+    return read
+
+
+def _renamed(blocks: list[np.ndarray], order: np.ndarray) -> np.ndarray:
+    labels, names = np.concatenate(blocks), np.append(order.argsort(), -1).astype(np.int32)
+    for start in range(0, len(labels), TILE_CELLS):  # NumPy would copy all indices to 64 bits
+        labels[start : start + TILE_CELLS] = names.take(labels[start : start + TILE_CELLS])
+    return labels
+
+
+def take_census(backend: Backend, found: Survey, searched: Searched) -> Census:
+    settings = searched.scope.settings
+    everything, chosen = hierarchy.candidates(searched.explanation, found.bins, settings)
+    n_lazy_rows = sum(site.n_rows for site in backend.sites if site.lazy)
+    keep = backend.in_process and n_lazy_rows <= KEPT_LABELS
+    while True:
+        assigner = hierarchy.select(everything, chosen)
+        shards = backend.sweep("assign", partial(_label_reader, assigner, keep), add_up)
+        by_site = shards.each(itemgetter(1))
+        total = add_up(*by_site)
+        if found.replayed is not None:
+            past = Labeller(assigner).label_and_count(found.replayed)[1]
+            total = total + np.rint(past / found.rate).astype(np.int64)
+        large = total[1] >= settings.min_cluster_size
+        if large.all():
+            break
+        chosen = chosen[large]
+    order = hierarchy.reporting_order(assigner, total)
+    return Census(
+        assigner=hierarchy.select(assigner, order),
+        nodes=chosen[order].tolist(),
+        by_site=[own[:, order] for own in by_site],
+        total=total[:, order],
+        labels=_renamed(shards.ask(itemgetter(0)), order) if keep else None,
+    )
