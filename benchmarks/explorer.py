@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from distributed import Client, LocalCluster
+from measuring import local_cluster
 
 from isc_dask import explore
 from isc_dask.datasets import make_subspace_clusters
@@ -67,13 +67,7 @@ def main() -> None:
     options = parser.parse_args()
     with ExitStack() as stack:
         if options.workers:
-            cluster = LocalCluster(
-                n_workers=options.workers,
-                threads_per_worker=1,
-                host="127.0.0.1",
-                dashboard_address="127.0.0.1:0",
-            )
-            stack.enter_context(Client(stack.enter_context(cluster)))
+            stack.enter_context(local_cluster(options.workers))
         seconds = measure(options.rows, options.columns, options.repeats)
     print(f"{'seconds':32}median   worst")
     for name, own in sorted(seconds.items()):

@@ -7,17 +7,14 @@ hold on a busy machine. Needs a Unix system.
 """
 
 import argparse
-import os
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
+
+from measuring import process
 
 N_COLUMNS = 20
 
-# The table is made in a child too: a process's peak memory is never below its parent's.
 WRITE = f"""
 import os, sys, pyarrow as pa, pyarrow.csv
 from isc_dask.datasets import make_subspace_clusters
@@ -40,17 +37,6 @@ COMMANDS = {
 }
 
 
-def measure(*arguments: object) -> tuple[float, float, float]:
-    """Seconds, processor seconds and peak megabytes of a Python process."""
-    start = time.perf_counter()
-    with subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL) as run:
-        _, status, usage = os.wait4(run.pid, 0)
-    if status:
-        raise SystemExit(f"A measured process failed with status {status}.")
-    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
-    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, peak
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--megabytes", type=float, default=1000)
@@ -60,19 +46,19 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         path, small = options.file or Path(folder, "large.csv"), Path(folder, "small.csv")
         if not path.exists():
-            measure("-c", WRITE, path, options.megabytes)
-        measure("-c", WRITE, small, 0)
-        measure(*COMMANDS["isc-dask fit"], small)  # compiles the kernels
+            process("-c", WRITE, path, options.megabytes)
+        process("-c", WRITE, small, 0)
+        process(*COMMANDS["isc-dask fit"], small)  # compiles the kernels
         print(f"{path.stat().st_size / 1e6:,.0f} MB; medians of {options.repeats}")
         rounds = [
-            [measure(*command, path) for command in COMMANDS.values()]
+            [process(*command, path) for command in COMMANDS.values()]
             for _ in range(options.repeats)
         ]
-    print(f"{'':16}{'seconds':>9}{'CPU s':>9}{'peak MB':>9}{'x Arrow':>9}{'x read_table':>14}")
+    print(f"{'':16}{'seconds':>9}{'peak MB':>9}{'x Arrow':>9}{'x read_table':>14}")
     for at, name in enumerate(COMMANDS):
-        seconds, cpu, peak = map(statistics.median, zip(*(row[at] for row in rounds), strict=True))
+        seconds, peak = map(statistics.median, zip(*(row[at] for row in rounds), strict=True))
         arrow, ours = (statistics.median(row[at][0] / row[i][0] for row in rounds) for i in (0, 1))
-        print(f"{name:16}{seconds:9.2f}{cpu:9.2f}{peak:9.0f}{arrow:9.2f}{ours:14.2f}")
+        print(f"{name:16}{seconds:9.2f}{peak:9.0f}{arrow:9.2f}{ours:14.2f}")
 
 
 if __name__ == "__main__":

@@ -11,7 +11,6 @@ The loopback figure of `traffic` counts every process on the machine. To count o
 
 import argparse
 import contextlib
-import logging
 import os
 import shutil
 import signal
@@ -20,7 +19,6 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -29,7 +27,7 @@ import dask.array as da
 import numpy as np
 import psutil
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster
+from measuring import Figure, local_cluster
 from sklearn.metrics import adjusted_rand_score
 
 from isc_dask import ISC
@@ -43,26 +41,6 @@ N_KILLS = 20
 planted = partial(make_subspace_clusters, dtype=np.float32, random_state=0)
 
 
-@dataclass(frozen=True)
-class Figure:
-    """A measurement, with the limits that it must keep to if it has any."""
-
-    name: str
-    value: float
-    least: float | None = None
-    most: float | None = None
-
-    @property
-    def holds(self) -> bool:
-        return (self.least or 0) <= self.value <= (np.inf if self.most is None else self.most)
-
-    def __str__(self) -> str:
-        limit = f">= {self.least}" if self.most is None else f"<= {self.most}"
-        verdict = f"{limit:9} {'holds' if self.holds else 'FAILS'}"
-        limited = self.least is not None or self.most is not None
-        return f"  {self.name:62} {self.value:9.4g}   {verdict * limited}".rstrip()
-
-
 def seconds(work: Callable[..., Any], *arguments: Any, repeats: int = 3) -> float:
     """The best of a few runs, so that compiling and cold caches are left out."""
     times = []
@@ -71,16 +49,6 @@ def seconds(work: Callable[..., Any], *arguments: Any, repeats: int = 3) -> floa
         work(*arguments)
         times.append(time.perf_counter() - start)
     return min(times)
-
-
-@contextlib.contextmanager
-def local_cluster(n_workers: int, **options: Any) -> Iterator[Client]:
-    """Workers of one thread each, with their kernels loaded."""
-    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    options |= {"threads_per_worker": 1, "silence_logs": logging.CRITICAL, **loopback}
-    with LocalCluster(n_workers=n_workers, **options) as cluster, Client(cluster) as client:
-        ISC().fit(planted(20_000 * n_workers, COLUMNS, chunks=20_000)[0])
-        yield client
 
 
 @contextlib.contextmanager

@@ -21,6 +21,8 @@ from isc_dask.sites import align, backend, threads
 from isc_dask.sites.graphs import map_at_site
 from isc_dask.sites.placement import active_client, finish, site_resources
 
+CELLS_AT_ONCE = 2**20  # bounds the memory, whatever the blocks
+
 
 @dataclass(frozen=True, eq=False)
 class Neighbors:
@@ -103,7 +105,10 @@ def _group_by_subspace(
 
 
 def _search(probes: Sequence[Probe], n_neighbors: int, block: Any) -> list[Nearest]:
-    return [search_block(np.asarray(block), probe, n_neighbors) for probe in probes]
+    step = max(CELLS_AT_ONCE // block.shape[1], 1)
+    parts = (np.asarray(block[at : at + step]) for at in range(0, len(block) or 1, step))
+    answers = ([search_block(part, probe, n_neighbors) for probe in probes] for part in parts)
+    return _combine(n_neighbors, *answers)
 
 
 def _combine(n_neighbors: int, *blocks: list[Nearest]) -> list[Nearest]:

@@ -84,6 +84,8 @@ class Tally:
         return cls(*np.unique(keys, return_counts=True))
 
     def __add__(self, other: "Tally") -> "Tally":
-        keys, places = np.unique(np.concatenate([self.keys, other.keys]), return_inverse=True)
-        counts = np.bincount(places, np.concatenate([self.counts, other.counts]), len(keys))
-        return Tally(keys, counts.astype(np.int64))
+        keys = np.concatenate([self.keys, other.keys])
+        order = keys.argsort(kind="stable")  # which merges two sorted runs in linear time
+        keys, counts = keys[order], np.concatenate([self.counts, other.counts])[order]
+        firsts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1])[: len(keys)])
+        return Tally(keys[firsts], np.add.reduceat(counts, firsts).astype(np.int64))

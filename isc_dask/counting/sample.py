@@ -34,6 +34,12 @@ class Sample:
         rows = np.flatnonzero(keep)
         return Sample(self.codes.take(rows, axis=0), self.hashes.take(rows), self.missing)
 
+    def split(self, n_parts: int) -> list["Sample"]:
+        parts = zip(
+            *(np.array_split(one, n_parts) for one in (self.codes, self.hashes)), strict=True
+        )
+        return [Sample(codes, hashes, self.missing) for codes, hashes in parts]
+
     @classmethod
     def join(cls, *samples: "Sample") -> "Sample":
         codes = np.concatenate([sample.codes for sample in samples])

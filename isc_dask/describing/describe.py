@@ -68,10 +68,11 @@ def bounding_box(
 
 def ranges(box: np.ndarray, bins: Bins, names: Sequence[str]) -> dict[str, tuple[float, float]]:
     """A box in the user's units. Edges lie between values, so no value is on a bound."""
-    return {
-        names[column]: (float(bins.edges[column, low]), float(bins.edges[column, high + 1]))
-        for column, low, high in box.tolist()
-    }
+    columns, low, high = box.T
+    ends = zip(
+        bins.edges[columns, low].tolist(), bins.edges[columns, high + 1].tolist(), strict=True
+    )
+    return dict(zip(map(names.__getitem__, columns.tolist()), ends, strict=True))
 
 
 @dataclass(frozen=True)

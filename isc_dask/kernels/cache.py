@@ -6,7 +6,7 @@ from threading import Lock
 
 from numba.core.event import Event, Listener, install_listener
 
-MESSAGE = "Compiling the kernels, which takes about 10 s and is kept for later runs."
+MESSAGE = "Compiling kernels, which takes some seconds and is kept for later runs."
 _listening = Lock()
 
 

@@ -22,31 +22,24 @@ def look_up(codes: np.ndarray, columns: np.ndarray, coordinates: np.ndarray) -> 
 
 
 @kernel
-def _distances(point: np.ndarray, centres: np.ndarray, distances: np.ndarray) -> int:
-    """Squared distances to centres (columns, pieces) over the point's present columns."""
-    for piece in range(len(distances)):
-        distances[piece] = 0
-    present = 0
-    for at in range(len(point)):
-        value = point[at]
-        if value == value:
-            present += 1
-            for piece in range(len(distances)):
-                distances[piece] += (value - centres[at, piece]) ** 2
-    return present
-
-
-@kernel
 def nearest_pieces(
-    points: np.ndarray, centres: np.ndarray, pieces: np.ndarray, nearest: np.ndarray
+    points: np.ndarray,
+    centres: np.ndarray,
+    groups: np.ndarray,
+    barred: np.ndarray,
+    pieces: np.ndarray,
+    nearest: np.ndarray,
 ) -> None:
-    """Each point's nearest of centres (columns, pieces), or -1 if it has none of the columns."""
+    """Each point's nearest of centres (columns, pieces), or -1 if it has none of the columns.
+
+    If `barred` is not empty, a point passes over the pieces whose group is its entry there.
+    """
     block = 256
     values = np.empty((points.shape[1], block), np.float32)
     distances = np.empty(block, np.float32)
     for first in range(0, len(points), block):
         n = min(block, len(points) - first)
-        best, which = nearest[first : first + n], pieces[first : first + n]
+        best, which, own = nearest[first : first + n], pieces[first : first + n], barred[first:]
         for row in range(n):
             best[row], which[row] = 0, -1
             for at in range(points.shape[1]):
@@ -55,6 +48,8 @@ def nearest_pieces(
         for piece in range(centres.shape[1]):
             for row in range(n):
                 distances[row] = 0
+            for row in range(min(n, len(own))):
+                distances[row] = np.float32(np.inf) if own[row] == groups[piece] else np.float32(0)
             for at in range(points.shape[1]):
                 centre = centres[at, piece]
                 for row in range(n):
@@ -71,13 +66,13 @@ def sum_moments(points: np.ndarray, pieces: np.ndarray, moments: np.ndarray) -> 
     """Add up (pieces, [count, sum, sum of squares], columns) over the present values."""
     for row in range(len(points)):
         if pieces[row] >= 0:
-            own = moments[pieces[row]]
+            piece = np.uint64(pieces[row])
             for at in range(points.shape[1]):
                 value = np.float64(points[row, at])
                 if value == value:
-                    own[0, at] += 1
-                    own[1, at] += value
-                    own[2, at] += value * value
+                    moments[piece, 0, at] += 1
+                    moments[piece, 1, at] += value
+                    moments[piece, 2, at] += value * value
 
 
 @kernel
@@ -112,9 +107,17 @@ def count_projections(
     """
     for row in range(len(points)):
         if groups[row] >= 0:
+            complete = True
+            for column in range(points.shape[1]):
+                complete &= points[row, column] == points[row, column]
             for at in range(starts[groups[row]], starts[groups[row] + 1]):
-                line = lines[at]
-                place = _project(points[row], axes[line], fills[line]) + offsets[at]
+                line, place = np.uint64(lines[at]), 0.0
+                if complete:
+                    for column in range(points.shape[1]):
+                        place += axes[line, column] * points[row, column]
+                else:
+                    place = _project(points[row], axes[line], fills[line])
+                place += offsets[at]
                 if 0 <= place < histograms.shape[1]:
                     histograms[line, int(place)] += 1
 
@@ -132,41 +135,41 @@ def count_balls(
 
     `centres` is (columns, pieces). `lengths` and `radius` are squared.
     """
-    distances = np.empty(centres.shape[1], np.float32)
-    last = counts.shape[1] - 1
+    n_pieces, spacing = centres.shape[1], 1 / (counts.shape[1] - 1)
+    links, n_links = np.empty((n_pieces, len(pairs)), np.uint32), np.zeros(n_pieces, np.uint32)
+    reaches, distances = np.zeros(n_pieces), np.empty(n_pieces, np.float32)
+    for link in range(len(pairs)):
+        for piece in pairs[link]:
+            links[piece, n_links[piece]] = link
+            n_links[piece] += 1
+            reaches[piece] = max(reaches[piece], radius + lengths[link] / 4)
     for row in range(len(points)):
-        if _distances(points[row], centres, distances) == points.shape[1]:
-            for link in range(len(pairs)):
+        for piece in range(n_pieces):
+            distances[piece] = 0
+        for at in range(points.shape[1]):
+            for piece in range(n_pieces):
+                distances[piece] += (points[row, at] - centres[at, piece]) ** 2
+        for piece in range(n_pieces):
+            for at in range(n_links[piece] if distances[piece] < reaches[piece] else 0):
+                link = links[piece, at]
                 first, second = distances[pairs[link, 0]], distances[pairs[link, 1]]
-                if min(first, second) < radius + lengths[link] / 4:
-                    for ball in range(last + 1):
-                        t = ball / last
+                if pairs[link, int(second < first)] == piece:  # once, from the nearer end
+                    for ball in range(counts.shape[1]):
+                        t = ball * spacing
                         squared = (1 - t) * first + t * second - t * (1 - t) * lengths[link]
                         counts[link, ball] += squared < radius
 
 
 @kernel
 def settle_borders(
-    points: np.ndarray,
-    centres: np.ndarray,
-    piece_groups: np.ndarray,
-    axes: np.ndarray,
-    cuts: np.ndarray,
-    groups: np.ndarray,
+    points: np.ndarray, rivals: np.ndarray, axes: np.ndarray, cuts: np.ndarray, groups: np.ndarray
 ) -> None:
-    """Move a row to the group of its nearest foreign piece if it lies past their valley."""
-    distances = np.empty(centres.shape[1], np.float32)
+    """Move a row to its rival group if it lies past their valley."""
     for row in range(len(points)):
-        own = groups[row]
-        if own >= 0:
-            _distances(points[row], centres, distances)
-            rival, best = -1, np.inf
-            for piece in range(len(distances)):
-                if distances[piece] < best and piece_groups[piece] != own:
-                    rival, best = piece_groups[piece], distances[piece]
-            if rival >= 0:
-                place = 0.0
-                for at in range(points.shape[1]):
-                    place += axes[own, rival, at] * points[row, at]
-                if place > cuts[own, rival]:  # false for a row with missing values
-                    groups[row] = rival
+        own, rival = groups[row], rivals[row]
+        if own >= 0 and rival >= 0:
+            place = 0.0
+            for at in range(points.shape[1]):
+                place += axes[own, rival, at] * points[row, at]
+            if place > cuts[own, rival]:  # false for a row with missing values
+                groups[row] = rival

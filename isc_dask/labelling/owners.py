@@ -9,6 +9,8 @@ from isc_dask.counting.sample import Sample
 from isc_dask.kernels import assign, pieces
 from isc_dask.model.assigner import MISS, BumpTables, Split
 
+_NONE = np.zeros(0, np.int64)
+
 
 class BumpPicker:
     """Gives each row the bump with the best odds, or -1."""
@@ -33,6 +35,16 @@ class BumpPicker:
         return winners
 
 
+def nearest_piece(
+    points: np.ndarray, centres: np.ndarray, groups: np.ndarray = _NONE, barred: np.ndarray = _NONE
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's nearest centre outside its `barred` group, and its squared distance from it."""
+    closest, distances = np.empty(len(points), np.int32), np.empty(len(points), np.float32)
+    by_column = np.ascontiguousarray(centres.T)
+    pieces.nearest_pieces(points, by_column, groups, barred, closest, distances)
+    return closest, distances
+
+
 def split_groups(codes: np.ndarray, split: Split) -> np.ndarray:
     """Each row's group in a split, or -1."""
     points = pieces.look_up(codes, split.columns, split.coordinates)
@@ -41,8 +53,9 @@ def split_groups(codes: np.ndarray, split: Split) -> np.ndarray:
         (closest >= 0) & (distances <= split.reaches[closest]), split.groups[closest], -1
     )
     if np.isfinite(split.cuts).any():
-        centres = np.ascontiguousarray(split.centres.T)
-        pieces.settle_borders(points, centres, split.groups, split.axes, split.cuts, groups)
+        foreign, _ = nearest_piece(points, split.centres, split.groups, groups)
+        rivals = np.append(split.groups, -1)[foreign]
+        pieces.settle_borders(points, rivals, split.axes, split.cuts, groups)
     return groups
 
 
@@ -71,10 +84,3 @@ def find_owners(codes: np.ndarray, picker: BumpPicker, splits: Sequence[Split]) 
         owners.append(np.full(len(codes), -1))
         owners[-1][rows] = np.append(split.nodes, -1)[split_groups(codes[rows], split)]
     return np.array(owners, np.int32)
-
-
-def nearest_piece(points: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each point's nearest centre, and its squared distance from it."""
-    closest, distances = np.empty(len(points), np.int32), np.empty(len(points), np.float32)
-    pieces.nearest_pieces(points, np.ascontiguousarray(centres.T), closest, distances)
-    return closest, distances

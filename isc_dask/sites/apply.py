@@ -20,6 +20,10 @@ def _checked(function: Callable[..., np.ndarray], names: tuple[str, ...], block:
         return function(block)
 
 
+def _on_only_block(function: Callable[..., np.ndarray], blocks: list[np.ndarray]) -> np.ndarray:
+    return function(blocks[0])
+
+
 def map_rows(
     table: Table,
     function: Callable[[np.ndarray], np.ndarray],
@@ -43,8 +47,12 @@ def map_rows(
                 blocks = {(name, at, 0)[: 1 + meta.ndim]: f for at, f in enumerate(futures)}
                 results.append(da.Array(blocks, name, chunks, meta=meta))
             else:
-                shape = {"drop_axis": 1} if width is None else {"chunks": chunks}
-                results.append(values.map_blocks(function, name=name, meta=meta, **shape))
+                # Unlike `map_blocks` with `drop_axis`, this does not copy each block.
+                axes, new = ("i", {}) if width is None else ("ik", {"k": width})
+                only = partial(_on_only_block, function)
+                results.append(
+                    da.blockwise(only, axes, values, "ij", name=name, new_axes=new, meta=meta)
+                )
         elif is_one_task(values):
             results.append(function(values))
         else:

@@ -50,8 +50,8 @@ class Shards(Rows, Protocol):
     def each(self, question: Callable[..., Any], *others: "Shards") -> list[Any]:
         """Each site's own answer about its shards here and in `others`."""
 
-    def pooled(self, join: Callable[..., Any]) -> Rows:
-        """The same rows for summed questions only, as one shard if they share a process."""
+    def pooled(self) -> Rows:
+        """The same samples for summed questions only, in as few shards as keep all cores busy."""
 
 
 class Backend(Protocol):

@@ -35,7 +35,7 @@ def connect(table: Table) -> Iterator[Backend]:
         spread = table.lazy or table.parts[0].site is not None
         client = _client(stack) if spread else None
         if client is None:
-            yield ThreadBackend(lay_out(table))
+            yield stack.enter_context(closing(ThreadBackend(lay_out(table))))
         else:
             from isc_dask.sites.cluster import ClusterBackend
             from isc_dask.sites.rounds import Link

@@ -130,7 +130,7 @@ class ClusterShards:
         futures = step.submit(step.broadcast(_apply, pack((work, arguments)), self))
         return ClusterShards(self.link, futures, self.members, phase)
 
-    def pooled(self, join: Callable[..., Any]) -> "ClusterShards":
+    def pooled(self) -> "ClusterShards":
         """Unnamed sites on one worker answer as one, which saves tasks and bytes in every round."""
         link = self.link
         if link.sites[0].named:
@@ -143,7 +143,7 @@ class ClusterShards:
             by_worker[holders.get(future.key)].append(site)
         step, members = _Round(link, "refine"), list(by_worker.values())
         shards = step.references(self)
-        pools = [step.plan.add(None, join, *(shards[site] for site in own)) for own in members]
+        pools = [step.plan.add(None, Sample.join, *(shards[at] for at in own)) for own in members]
         return ClusterShards(link, step.submit(pools), members, "refine")
 
 

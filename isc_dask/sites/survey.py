@@ -48,7 +48,7 @@ class Survey:
     replayed: np.ndarray | None
 
     def rows(self) -> Rows:
-        rows = self.shards.derive(itemgetter(0)).pooled(Sample.join)
+        rows = self.shards.derive(itemgetter(0)).pooled()
         if self.replayed is None:
             return rows
         past = sample.draw_codes(self.replayed, Encoder(self.bins), 1.0)[0]
@@ -147,7 +147,7 @@ def survey(backend: Backend, settings: Settings, past: Past | None = None) -> Su
     n_columns = backend.sites[0].values.shape[1]
     n_rows = sum(site.n_rows for site in backend.sites) + (past.n_rows if past else 0)
     drawn, rate, repeats = _draw_values(backend, n_rows, n_columns)
-    values: Rows = drawn.pooled(sample.join_values) if backend.in_process else drawn
+    values: Rows = drawn
     if past is not None:
         values = JoinedRows([values, LocalRows([(past.replay(rate), None)])])
     columns = binning.distinct_values(values, n_columns)

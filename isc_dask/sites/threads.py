@@ -1,8 +1,9 @@
 """Run a fit in this process, on Dask's threads."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from itertools import islice
 from typing import Any
@@ -12,12 +13,14 @@ import numpy as np
 from dask.delayed import Delayed
 from threadpoolctl import ThreadpoolController
 
-from isc_dask.counting.rows import LocalRows
+from isc_dask.counting.rows import add_up
+from isc_dask.counting.sample import Sample
 from isc_dask.model.sites import Traffic
 from isc_dask.sites.backend import SiteRows, read_blocks, tree
-from isc_dask.sites.layout import rows_per_task
+from isc_dask.sites.layout import n_threads, rows_per_task
 from isc_dask.sites.placement import blaming
 
+THREAD_ROWS = 2**13  # of the sample: fewer take less time than a thread needs to wake
 HELD_BYTES = 2**27  # a Dask table of up to this size is computed once, not once for each pass
 
 
@@ -31,12 +34,15 @@ def one_blas_thread() -> AbstractContextManager[Any]:
     return _thread_pools().limit(limits=1, user_api="blas")
 
 
-def compute(tasks: Sequence[Any]) -> tuple[Any, ...]:
-    """On threads, even beside a cluster: the rows are here. A user's own local scheduler holds."""
+def _scheduler() -> Any:
+    """Threads, even beside a cluster: the rows are here. A user's own local scheduler holds."""
     chosen = dask.config.get("scheduler", None)
     elsewhere = chosen in (None, "processes", "multiprocessing", "distributed", "dask.distributed")
-    scheduler = "threads" if elsewhere or hasattr(chosen, "scheduler") else chosen
-    return dask.compute(*tasks, scheduler=scheduler, optimize_graph=False, traverse=False)
+    return "threads" if elsewhere or hasattr(chosen, "scheduler") else chosen
+
+
+def compute(tasks: Sequence[Any]) -> tuple[Any, ...]:
+    return dask.compute(*tasks, scheduler=_scheduler(), optimize_graph=False, traverse=False)
 
 
 def call_later(name: str, function: Callable[..., Any], *arguments: Any) -> Delayed:
@@ -73,15 +79,26 @@ def _read_tasks(
 
 
 @dataclass(frozen=True)
-class ThreadShards(LocalRows):
+class ThreadShards:
+    """With `side_by_side`, the shards are large enough for each to be worth a thread."""
+
+    shards: Sequence[Any]
     backend: "ThreadBackend"
+    side_by_side: bool = False
+
+    def _map(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> list[Any]:
+        if not self.side_by_side:
+            return [function(shard, *arguments) for shard in self.shards]
+        # A question takes about a millisecond, which a Dask graph would double.
+        others = [self.backend.pool.submit(function, one, *arguments) for one in self.shards[1:]]
+        return [function(self.shards[0], *arguments), *(other.result() for other in others)]
 
     def ask(self, question: Callable[..., Any], *arguments: Any) -> Any:
         self.backend.rounds += 1
-        return super().ask(question, *arguments)
+        return add_up(*self._map(question, arguments))
 
     def derive(self, change: Callable[..., Any], *arguments: Any) -> "ThreadShards":
-        return ThreadShards(super().derive(change, *arguments).shards, self.backend)
+        return replace(self, shards=self._map(change, arguments))
 
     def at_sites(self, phase: str, work: Callable[..., Any], *arguments: Any) -> "ThreadShards":
         tasks = [call_later(phase, work, shard, *arguments) for shard in self.shards]
@@ -96,8 +113,12 @@ class ThreadShards(LocalRows):
         self.backend.rounds += 1
         return list(map(question, self.shards, *(other.shards for other in others)))
 
-    def pooled(self, join: Callable[..., Any]) -> "ThreadShards":
-        return ThreadShards([join(*self.shards)], self.backend) if len(self.shards) > 1 else self
+    def pooled(self) -> "ThreadShards":
+        sample = Sample.join(*self.shards) if len(self.shards) > 1 else self.shards[0]
+        n_parts = min(
+            n_threads() if _scheduler() == "threads" else 1, len(sample.codes) // THREAD_ROWS
+        )
+        return ThreadShards(sample.split(max(n_parts, 1)), self.backend, n_parts > 1)
 
 
 class ThreadBackend:
@@ -106,6 +127,10 @@ class ThreadBackend:
     def __init__(self, sites: Sequence[SiteRows]) -> None:
         self.sites = sites
         self.rounds = 0
+        self.pool = ThreadPoolExecutor(n_threads())
+
+    def close(self) -> None:
+        self.pool.shutdown()
 
     @cached_property
     def _blocks(self) -> list[Sequence[Any]]:
