@@ -11,6 +11,7 @@ from isc_dask.model.bins import Bins
 N_BINS = 224  # with spikes, gaps and the open ends, a column has at most MAX_BINS
 MAX_BINS = 255
 MAX_FINE_BINS = 16_000  # each may be followed by a gap, and the encoder has 15 bits for a code
+STRIP = 32  # columns whose values are sorted together, within the cache
 CELLS_PER_EPS = 8
 LARGEST = 1e150  # differences between values, and their squares, must not overflow
 
@@ -21,9 +22,17 @@ _SIGN = np.uint64(1 << 63)
 Values = tuple[np.ndarray, np.ndarray]  # a column's distinct values, sorted, and their counts
 
 
-def count_leading_bits(shard: tuple[np.ndarray, np.ndarray], origins: np.ndarray) -> Tally:
-    """Tally (column, rounded distance from that column's origin), in an order that sorts both."""
-    values = np.clip(np.ascontiguousarray(shard[0].T, np.float64), -LARGEST, LARGEST)
+def count_leading_bits(shard: tuple[np.ndarray, np.ndarray], origins: np.ndarray) -> tuple:
+    """Tally (column, rounded distance from that column's origin), for a few columns at a time."""
+    return tuple(
+        _tally_bits(shard[0][:, at : at + STRIP], origins[at : at + STRIP])
+        for at in range(0, len(origins), STRIP)
+    )
+
+
+def _tally_bits(values: np.ndarray, origins: np.ndarray) -> Tally:
+    """The keys sort by column and then by value."""
+    values = np.clip(np.ascontiguousarray(values.T, np.float64), -LARGEST, LARGEST)
     values -= origins[:, None]
     present = ~np.isnan(values)
     bits = (values + 0.0).view(np.uint64)
@@ -33,7 +42,7 @@ def count_leading_bits(shard: tuple[np.ndarray, np.ndarray], origins: np.ndarray
     return Tally.of(keys[present])
 
 
-def _read_leading_bits(tally: Tally, origins: np.ndarray) -> list[Values]:
+def _read_bits(tally: Tally, origins: np.ndarray) -> list[Values]:
     bits = tally.keys << _DROPPED
     values = (np.where(bits >= _SIGN, bits ^ _SIGN, ~bits) >> _DROPPED << _DROPPED).view(np.float64)
     starts = tally.keys.searchsorted(np.arange(len(origins) + 1, dtype=np.uint64) << _KEPT)
@@ -45,7 +54,9 @@ def distinct_values(rows: Rows, n_columns: int) -> list[Values]:
     """Each column's values to about five digits, measured from near its median if need be."""
     origins = np.zeros(n_columns)
     for _ in range(4):  # each round gains 16 of a float's 52 bits
-        columns = _read_leading_bits(rows.ask(count_leading_bits, origins), origins)
+        columns: list[Values] = []
+        for tally in rows.ask(count_leading_bits, origins):
+            columns += _read_bits(tally, origins[len(columns) :][:STRIP])
         moved = origins.copy()
         for column, (values, counts) in enumerate(columns):
             if len(values):

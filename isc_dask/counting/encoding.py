@@ -104,7 +104,7 @@ class Encoder:
 
     def __init__(self, bins: Bins, lenient: bool = False) -> None:
         n_cells = int(np.clip(GUIDE_CELLS // bins.n_columns, 64, min(32 * bins.missing, 2**16)))
-        self.missing = bins.missing
+        self.missing, self.code_type = bins.missing, bins.code_type
         limits, (origins, scales) = _limits(bins, lenient), _grid(bins, n_cells)
         with np.errstate(over="ignore"):
             cells = ((limits - origins[:, None]) * scales[:, None]).clip(0, n_cells - 1)
@@ -113,7 +113,7 @@ class Encoder:
         self._tables = limits, guide, columns, origins[columns], scales[columns]
 
     def __call__(self, tile: np.ndarray) -> np.ndarray:
-        codes = np.empty(tile.shape, np.uint16)
+        codes = np.empty(tile.shape, self.code_type)
         if encode.encode(tile, *self._tables, codes):
             refuse_infinity(tile)
         return codes

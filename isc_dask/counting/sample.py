@@ -80,7 +80,8 @@ def draw_codes(values: np.ndarray, encoder: Encoder, rate: float) -> tuple[Sampl
     """A block's sample, and the histograms of all of its rows."""
     missing = encoder.missing
     histograms = np.zeros((1, values.shape[1], missing + 1), np.int32)
-    kept = [Sample(np.empty((0, values.shape[1]), np.uint16), np.empty(0, np.uint32), missing)]
+    no_codes = np.empty((0, values.shape[1]), encoder.code_type)
+    kept = [Sample(no_codes, np.empty(0, np.uint32), missing)]
     for _, tile in tiles(values):
         coded = Sample(encoder(tile), hash_rows(tile), missing)
         count.count_groups(coded.codes, np.zeros(len(tile), np.int32), histograms)

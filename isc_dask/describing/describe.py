@@ -47,7 +47,7 @@ def count_matches(shard: Labelled, boxes: Sequence[np.ndarray]) -> np.ndarray:
     counts, sample = np.zeros((len(boxes), 3), np.int64), shard.sample
     for at, box in enumerate(boxes):
         codes = sample.columns[box[:, 0]]
-        low, high = box[:, 1:].astype(np.uint16).T[:, :, None]
+        low, high = box[:, 1:].astype(codes.dtype).T[:, :, None]
         inside = (((codes >= low) & (codes <= high)) | (codes == sample.missing)).all(axis=0)
         members = shard.members[at]
         counts[at] = [np.count_nonzero(rows) for rows in (inside, inside & members, members)]

@@ -37,7 +37,7 @@ class Labeller:
             return self._encoder(tile)
         if np.isinf(tile).any():
             refuse_infinity(tile)
-        codes = np.zeros(tile.shape, np.uint16)
+        codes = np.zeros(tile.shape, self._encoder.code_type)
         codes[:, self._used] = self._encoder(read_only(tile.take(self._used, axis=1)))
         return codes
 

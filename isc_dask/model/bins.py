@@ -31,6 +31,11 @@ class Bins:
         """The code of a missing value."""
         return int(self.means.shape[1])
 
+    @property
+    def code_type(self) -> np.dtype:
+        """One byte, unless a user's ε calls for finer bins."""
+        return np.min_scalar_type(self.missing)
+
     @cached_property
     def widths(self) -> np.ndarray:
         return np.diff(self.edges, axis=1)

@@ -26,7 +26,7 @@ EDGE_ROWS = 4096  # about 18 for each bin
 SEARCH_ROWS = 32_768  # a cluster of 0.1% still has 30 of them
 BUMP_ROWS = 300  # of the faintest significant bump, when the sample must grow to follow it
 NEIGHBOURHOOD_ROWS = 50  # a user's μ is scaled to the sample, but to no less than this
-MOST_CELLS = 2**26  # in the sample, at two bytes each
+MOST_CELLS = 2**26  # in the sample, at a byte each, or two with a fine ε
 
 
 @dataclass(frozen=True)
