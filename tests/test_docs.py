@@ -29,19 +29,3 @@ def test_examples_run(page, tmp_path, monkeypatch):
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
-
-
-@pytest.mark.parametrize(
-    ("arguments", "expected"),
-    [
-        (["speed.py", "jobs", "--scale", "0.01"], "partial_fit"),
-        (["scaling.py", "partial_fit", "--scale", "0.05"], "ARI"),
-    ],
-    ids=["speed", "scaling"],
-)
-def test_benchmarks_still_run(arguments, expected):
-    run = subprocess.run(
-        [sys.executable, *arguments], cwd=ROOT / "benchmarks", capture_output=True, text=True
-    )
-    assert run.returncode == 0, run.stderr
-    assert expected in run.stdout

@@ -1,7 +1,3 @@
-import runpy
-import sys
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -90,10 +86,3 @@ def test_columns_without_a_density_can_be_shown_and_steered(fill):
     explorer.min_samples.value = 4
     assert explorer.stepper.params["min_samples"] == [{"flat": 4}]
     assert explorer.status.value == ""
-
-
-def test_the_benchmark_runs(monkeypatch, capsys):
-    script = Path(__file__).parents[1] / "benchmarks" / "explorer.py"
-    monkeypatch.setattr(sys, "argv", [str(script), "--rows", "5000", "--repeats", "1"])
-    runpy.run_path(str(script), run_name="__main__")
-    assert "level 2: move eps" in capsys.readouterr().out

@@ -8,7 +8,7 @@ import numpy as np
 
 from isc_dask.counting.boxes import count_boxes
 from isc_dask.counting.rows import Rows
-from isc_dask.kernels.bell import ENRICHED, PURE
+from isc_dask.kernels.bell import ENRICHED
 from isc_dask.model.region import Region, Window
 from isc_dask.search.bumps.steering import steered_windows
 from isc_dask.search.density import peaks
@@ -18,7 +18,6 @@ from isc_dask.search.density.scope import Scope
 PROPOSAL_Z = 3.0  # proposals are liberal: only the strict z decides what is kept
 GAMBLE = 1.0  # by which the z of a second window may fall short: a third will confirm it
 MOST_JITTER = 0.15  # a window has settled when refitting moves it by less, in deviations
-MOST_TURNOVER = 0.04  # or when its region's size changes by less than this share
 PATIENCE = 6  # rounds without a new column after which an unsettled region is a slope
 MAX_REGIONS = 2_000
 BATCH_CELLS = 2**22  # of histograms asked for at once
@@ -26,15 +25,12 @@ BATCH_CELLS = 2**22  # of histograms asked for at once
 
 @dataclass(frozen=True)
 class _Descent:
-    """`strong` says that the seed is significant alone. `retreat` is where to go on from if the
-    last division comes to nothing.
-    """
+    """`strong` says that the seed is significant alone."""
 
     region: Region
     strong: bool
     dropped: tuple[int, ...] = ()
     idle_rounds: int = 0
-    retreat: "_Descent | None" = None
 
     def unused(self, n_columns: int) -> np.ndarray:
         """Columns that may still be included. One that was excluded twice stays out."""
@@ -45,11 +41,6 @@ class _Descent:
 
     def extended(self, windows: tuple[Window, ...]) -> "_Descent":
         return replace(self, region=Region(self.region.windows + windows), idle_rounds=0)
-
-    def divided(self, window: Window) -> "_Descent":
-        barred = replace(self, dropped=(*self.dropped, window.column, window.column), retreat=None)
-        may_retreat = self.strong and len(self.dropped) < PATIENCE
-        return replace(self.extended((window,)), retreat=barred if may_retreat else None)
 
 
 def descend(rows: Rows, scope: Scope, seeds: Iterable[Region]) -> list[Region]:
@@ -100,11 +91,10 @@ def _advance(
     for at, before in enumerate(descents):
         region, still = _refit(before, scope, histograms[at], counts[at])
         if not region.windows or region.size < scope.least_rows:
-            going += [before.retreat] if before.retreat else []
             continue
         lost = sorted(before.region.columns - region.columns)
         dropped, idle_rounds = (*before.dropped, *lost), before.idle_rounds + 1
-        descent = _Descent(region, before.strong, dropped, idle_rounds, before.retreat)
+        descent = _Descent(region, before.strong, dropped, idle_rounds)
         if lost:
             if before.strong or len(region.windows) > 1:  # else a faint seed came to nothing
                 wait(descent)
@@ -125,7 +115,7 @@ def _advance(
         bumps = peaks.find_bumps(counts[list(undescribed)], scope.bins, least_z, 1, usable)[:, :, 0]
         for found, (at, (descent, _, still)) in zip(bumps, undescribed.items(), strict=True):
             if window := _dividing_window(descent.region, scope, counts[at], found):
-                going.append(descent.divided(window))
+                going.append(descent.extended((window,)))
             elif still:
                 settled.append(descent.region)
             elif descent.strong or len(descent.region.windows) > 1:
@@ -160,10 +150,7 @@ def _refit(
             evidence, weakest = evidence + z * z / 2, min(weakest, z)
             mass = min(mass, size * in_bell)
             jitter = max(jitter, abs(new.mean - old.mean) / old.sd, abs(math.log(new.sd / old.sd)))
-    # A window around a lumpy cluster may swing to and fro while its rows stay the same.
-    steady = abs(size - before.size) < MOST_TURNOVER * size
-    steady &= mass > PURE * size or descent.idle_rounds >= PATIENCE // 2
-    still = weakest >= strict_z and (jitter < MOST_JITTER or steady)
+    still = weakest >= strict_z and jitter < MOST_JITTER
     return Region(tuple(windows), size, mass, evidence), still
 
 

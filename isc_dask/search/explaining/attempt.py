@@ -76,6 +76,7 @@ class Attempt:
         self.tables = bump_tables(rows, scope, regions, overlaps)
         self.won = thinned.derive(_pick_winners, BumpPicker(self.tables))
         self._histograms = self.won.ask(_count_by_winner, len(regions))
+        self.sizes = self._histograms[:-1, 0].sum(axis=1)
         self.n_rows = int(self._histograms[:, 0].sum())
         (self.left,) = self._look_into({-1: scope.settings.seedable()})
 

@@ -105,11 +105,6 @@ def _lopsided(histograms: np.ndarray, columns: np.ndarray, bins: Bins, wanted: i
     return np.sort(columns[np.argsort(-skews, kind="stable")[:wanted]])
 
 
-def is_screened(n_columns: int) -> bool:
-    """Whether there are too many columns to test every pair."""
-    return 2 * n_columns > MOST_FEATURES
-
-
 def plan_tests(
     rows: Rows, histograms: np.ndarray, usable: np.ndarray, scope: Scope, thorough: bool = False
 ) -> list[DependenceTest]:
@@ -126,7 +121,7 @@ def plan_tests(
     unusual = (counts.sum(axis=1) - counts.max(axis=1)) * min(ENOUGH_ROWS / n_rows, 1)
     columns = np.flatnonzero(usable & (unusual >= FEWEST_UNUSUAL))
     sets, n_orders = [columns], 2
-    if is_screened(len(columns)):
+    if 2 * len(columns) > MOST_FEATURES:  # too many to test every pair
         wanted = int(np.clip(n_rows // 2, 2, SCREENED))  # two rows to learn each column
         sets = [
             _lopsided(histograms, columns, scope.bins, wanted),

@@ -85,8 +85,14 @@ def even_valleys(counts: np.ndarray, depth: float = peaks.VALLEY_DEPTH) -> np.nd
 def shrunken_covariances(
     sizes: np.ndarray, covariances: np.ndarray, blur: np.ndarray
 ) -> np.ndarray:
-    """The mean covariance of each pair, drawn towards a sphere the fewer rows it has."""
-    pooled, n_columns = covariances.mean(axis=1), len(blur)
+    """The mean covariance of each pair, drawn towards a sphere the fewer rows it has.
+
+    A group with fewer rows than columns counts for less. It is flat in most directions, and an
+    axis along one of those would squeeze it into a false peak.
+    """
+    n_columns = len(blur)
+    weights = np.clip(sizes, 1, n_columns)
+    pooled = np.einsum("ps,psij->pij", weights / weights.sum(axis=1, keepdims=True), covariances)
     shrinkage = n_columns / np.maximum(sizes.sum(axis=1), 1) + RIDGE
     ridge = shrinkage * np.einsum("pii->p", pooled) / n_columns
     return pooled + np.diag(blur) + ridge[:, None, None] * np.eye(n_columns)
