@@ -167,3 +167,43 @@ def test_rows_far_from_all_that_were_seen_are_noise(kind, shift):
     model = ISC().fit(table[:1500])
     assert (model.predict(table[1500:]) >= 0).mean() > 0.98
     assert (model.predict(table + shift) == -1).all()
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda X: np.round(1000 * X).astype(int),
+        lambda X: pd.DataFrame(X).add_prefix("x").astype({"x0": "f4"}).assign(town="Oslo"),
+    ],
+    ids=["whole numbers", "a mixed frame"],
+)
+def test_what_must_be_converted_is_not_copied_whole(model, form):
+    X, y, _ = planted(1_000_000, 20)
+    table = form(X)
+    tracemalloc.start()
+    labels = ISC().fit(table).labels_
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes / 2
+    assert agreement(labels, y) > 0.98
+
+
+def test_the_number_of_threads_does_not_change_the_labels():
+    X = correlated_groups(np.random.default_rng(0), 50_000)[0]
+    found = []
+    for n_threads in (1, 3):
+        with dask.config.set(num_workers=n_threads):
+            found.append(ISC().fit(X).labels_)
+    assert found[0].max() == 2
+    np.testing.assert_array_equal(*found)
+
+
+def test_columns_that_no_cluster_uses_change_no_label_but_are_still_checked():
+    X, y, truth = planted(3000, 120, 2)
+    model, unused = ISC().fit(X), sorted(set(range(120)).difference(*truth))
+    assert agreement(model.labels_, y) > 0.98
+    X[:, unused] = np.nan
+    np.testing.assert_array_equal(model.predict(X), model.labels_)
+    X[7, unused[-1]] = np.inf
+    with pytest.raises(ValueError, match=f"x{unused[-1]}"):
+        model.predict(X)

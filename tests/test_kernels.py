@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.stats import chi2_contingency
 
 from isc_dask.counting import binning, boxes, sample
 from isc_dask.counting.encoding import Encoder, tiles
@@ -144,3 +145,27 @@ def test_excess_z_is_about_standard_normal_on_noise():
     rng = np.random.default_rng(0)
     z = [scan.excess_z(a, 1.0, b, 3.0) for a, b in rng.poisson([50, 150], (4000, 2)) * 1.0]
     assert (np.mean(z), np.std(z)) == pytest.approx((0, 1), abs=0.07)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_enrichment_is_the_root_of_a_g_test(seed):
+    rng = np.random.default_rng(seed)
+    own, others = rng.integers(1, 50, size=(2, 12))
+    running = [np.r_[0.0, counts.cumsum()] for counts in (own, own + others)]
+    cells = [[counts[3:7].sum(), counts.sum() - counts[3:7].sum()] for counts in (own, others)]
+    g = chi2_contingency(cells, correction=False, lambda_="log-likelihood").statistic
+    sign = np.sign(np.linalg.det(cells))
+    assert bell.enrichment(*running, 3, 7, 1.0) == pytest.approx(sign * np.sqrt(g))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_valley_is_found_where_it_was_dug_whatever_the_bins_widths(seed):
+    rng = np.random.default_rng(seed)
+    edges, start = np.r_[0, rng.uniform(0.5, 2, 60).cumsum()], rng.integers(10, 45)
+    flat = 400 * np.diff(edges)
+    dug = flat * np.where((start <= np.arange(60)) & (np.arange(60) < start + 4), 0.3, 1)
+    found = np.zeros((2, 4))
+    counts = np.array([flat, dug], np.float32)
+    scan.find_valleys(counts, np.tile(edges, (2, 1)), np.array([60, 60]), 0.7, 0.0, found)
+    assert found[0, 0] == 0
+    assert found[1, 1:] == pytest.approx([start, start + 4, 0.3], abs=1e-5)

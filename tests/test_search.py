@@ -94,6 +94,12 @@ def test_no_clusters_are_invented(kind, n_rows, rng):
     assert ISC().fit(STRUCTURELESS[kind](rng.normal(size=(n_rows, 10)), rng)).clusters_ == []
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_tail_of_a_trend_in_many_columns_is_no_group(seed):
+    rng = np.random.default_rng(seed)
+    assert ISC().fit(rng.normal(size=(500, 300)) + rng.normal(size=(500, 1))).clusters_ == []
+
+
 @pytest.mark.parametrize("kind", ["bumps", "groups"])
 def test_moving_the_bins_by_half_a_bin_leaves_the_clusters(kind, rng, monkeypatch):
     X = planted()[0] if kind == "bumps" else correlated_groups(rng)[0]
@@ -138,6 +144,25 @@ def test_shapes_are_found_in_their_own_columns(draw, rng):
     model = ISC().fit(among_uniform(rng, figure))
     assert subspaces(model) == [tuple(range(figure.shape[1]))] * 2
     assert agreement(model.labels_, y) > 0.97
+
+
+def thin_slabs(rng, y):
+    return (
+        rng.normal(size=(len(y), 1)) + np.outer(y, [0.4, -0.4]) + rng.normal(0, 0.07, (len(y), 2))
+    )
+
+
+def two_specks_and_a_cloud(rng, y):
+    return rng.normal(np.array([[0, 0], [10, 0], [60, 60]])[y], np.array([1, 1, 10])[y, None])
+
+
+@pytest.mark.parametrize(("draw", "n_groups"), [(thin_slabs, 2), (two_specks_and_a_cloud, 3)])
+def test_a_little_noise_neither_joins_nor_hides_groups_of_few_rows(draw, n_groups):
+    for rng in map(np.random.default_rng, range(12)):
+        y = rng.integers(n_groups, size=2000)
+        figure = draw(rng, y)
+        figure[:60] = rng.uniform(figure.min(axis=0), figure.max(axis=0), (60, 2))
+        assert agreement(ISC().fit_predict(among_uniform(rng, figure))[60:], y[60:]) > 0.75
 
 
 def test_a_band_is_a_cluster_above_a_background(rng):

@@ -22,6 +22,7 @@ ISOLATED = 0.15  # most jitter of a bump in empty surroundings; an arc or a slop
 CLEAR = 0.75  # least quality of a bump whose background is not flat
 NARROW, BROAD = 0.1, 0.3  # shares of the other rows in a bump's window, and in a population's
 BARE = 0.005  # a window with fewer of the other rows has no background, but a valley beside it
+SPARSE = 0.1  # nor has a bump where they lie this thinly, against their mean, in all its columns
 SCANT = 0.05  # share of the rows that is too few to judge a background by
 AMPLE = 0.25  # share of the rows that is too many to be a group's noise
 TIGHT = 1e-4  # most share of the table that chance may put in a bump that outranks a group
@@ -70,6 +71,9 @@ def _without_background(attempt: Attempt) -> np.ndarray:
     if share_left < SCANT:  # then only the bumps' insides can tell
         return automatic & any(part.views for part in attempt.inner)
     bare = _shares(attempt.regions, np.minimum) < BARE + 2 / attempt.n_rows
+    marginals = attempt.scope.marginals
+    densities = [max(map(marginals.relative_density, r.windows)) for r in attempt.regions]
+    bare |= np.array(densities) < SPARSE
     return automatic & bare & (share_left > AMPLE)
 
 

@@ -8,21 +8,16 @@ from isc_dask.counting.rows import Rows
 from isc_dask.labelling.owners import nearest_piece
 from isc_dask.model.assigner import Split
 from isc_dask.model.bins import Bins
-from isc_dask.search.density import peaks
-from isc_dask.search.density.significance import N_WINDOWS, strict_z, valley_z
 from isc_dask.search.groups import lines, pieces
+from isc_dask.search.groups.axes import PrincipalAxes, Slabs
 from isc_dask.search.groups.frame import Frame, place
 from isc_dask.search.groups.joining import Border, join_pieces
-from isc_dask.search.groups.lines import Lines
 from isc_dask.search.groups.links import Links
 from isc_dask.search.groups.pieces import FIGURE_COLUMNS, Pieces
 
 REACH = 3.0  # a row further than this many of its piece's radii from the centre is noise
-AXIS_STEPS = 256
-AXIS_EXTENT = 6.0  # deviations either side of the mean
 SPECK = 0.01  # share of the variance of a whole view
-CLEAN = 0.15  # a thin ring casts a valley of a quarter across any axis
-TAIL = 0.01  # share of the rows whose bins may be too wide to show a valley
+PLATEAU = 0.005  # least share of the rows that makes a background, and not just a far tail
 NEEDED = 0.8  # of the separation from the nearest group, that a group's columns must give
 
 
@@ -52,32 +47,59 @@ def divide(
     parts = Pieces(*cut.ask(pieces.sum_products, centres))
     links = Links.of(cut, parts, frame.blur)
     groups, borders = join_pieces(cut, parts, links, frame.blur, least_rows)
+    if groups.any():
+        split, _ = _fence(points, frame, centres, parts, groups, links)
+        return _describe(_with_cuts(split, borders), parts.grouped(groups), borders, frame.blur)
 
-    n_groups = groups.max() + 1
-    axes, cuts = np.zeros((n_groups, n_groups, len(columns))), np.full((n_groups, n_groups), np.inf)
+    axes = PrincipalAxes(cut, parts, frame.blur)
+    if gap := axes.gap():
+        return _in_slabs(frame, gap)
+    split, strength = _fence(points, frame, centres, parts, groups, links)
+    if strength is not None:
+        return Division(split, [strength], [frozenset(columns.tolist())])
+    return _in_slabs(frame, band) if (band := axes.band()) else None
+
+
+def _fence(
+    points: Rows,
+    frame: Frame,
+    centres: np.ndarray,
+    parts: Pieces,
+    groups: np.ndarray,
+    links: Links | None,
+) -> tuple[Split, float | None]:
+    """The split, less the pieces of a background if there is one; and if so, its strength."""
+
+    def of_pieces(kept: np.ndarray) -> Split:
+        scatters = np.maximum(parts.scatters[kept], np.median(parts.scatters[kept]))
+        return _split(frame, centres[kept], REACH**2 * (scatters + frame.blur.sum()), groups[kept])
+
+    if links is not None and (faint := links.faint(groups)).any():
+        trimmed = of_pieces(~faint)
+        inside, near, far = points.ask(count_reaches, trimmed).tolist()
+        # Each reach further out, a tail thins severalfold, while a plateau goes on. Of a lone
+        # group that could be a bell with heavy tails, more is asked than of a ring or of several.
+        hollow = count_reaches(np.zeros_like(centres[:1]), trimmed)[0] == 0
+        least = near / 3 if groups.any() or hollow else 2 * near
+        if far >= max(least, 10, PLATEAU * inside):
+            return trimmed, max(1 - near / inside, 0.0)
+    return of_pieces(np.ones(len(centres), bool)), None
+
+
+def _with_cuts(split: Split, borders: dict[tuple[int, int], Border]) -> Split:
+    axes, cuts = split.axes.copy(), split.cuts.copy()
     for (a, b), border in borders.items():
         if border.valley:
             axes[a, b], axes[b, a] = border.valley.axis, -border.valley.axis
             cuts[a, b], cuts[b, a] = border.valley.cut, -border.valley.cut
-    scatters = np.maximum(parts.scatters, np.median(parts.scatters)) + frame.blur.sum()
-    split = _split(frame, centres, REACH**2 * scatters, groups)
-    on_plateau, strength = False, 0.0
-    if links is not None and not (solid := ~links.faint(groups)).all():
-        scatters = np.maximum(parts.scatters, np.median(parts.scatters[solid])) + frame.blur.sum()
-        trimmed = _split(frame, centres[solid], REACH**2 * scatters[solid], groups[solid])
-        inside, near, far = points.ask(count_reaches, trimmed).tolist()
-        # Each reach further out, a tail thins severalfold, while a plateau goes on. Of a lone
-        # group that could be a bell with heavy tails, more is asked than of a ring or of several.
-        hollow = count_reaches(np.zeros((1, len(columns)), np.float32), trimmed)[0] == 0
-        least = near / 3 if n_groups > 1 or hollow else 2 * near
-        on_plateau = far >= max(least, 10, TAIL / 2 * inside)
-        split, strength = trimmed if on_plateau else split, max(1 - near / inside, 0.0)
-    split = replace(split, axes=axes, cuts=cuts)
-    if n_groups > 1:
-        return _describe(split, parts.grouped(groups), borders, frame.blur)
-    if on_plateau:
-        return Division(split, [strength], [frozenset(columns.tolist())])
-    return _divide_along_axes(cut, parts, frame)
+    return replace(split, axes=axes, cuts=cuts)
+
+
+def _in_slabs(frame: Frame, slabs: Slabs) -> Division:
+    split = _split(frame, slabs.centres, np.full(len(slabs.centres), np.inf), slabs.groups)
+    weights, n = np.abs(slabs.direction), len(split.nodes)
+    needed = frozenset(frame.columns[weights >= weights.max() / 3].tolist())
+    return Division(split, [slabs.strength] * n, [needed] * n)
 
 
 def _split(frame: Frame, centres: np.ndarray, reaches: np.ndarray, groups: np.ndarray) -> Split:
@@ -135,40 +157,3 @@ def count_reaches(points: np.ndarray, split: Split) -> np.ndarray:
     closest, distances = nearest_piece(points, split.centres)
     shells = np.sqrt(distances / split.reaches[closest])[closest >= 0]
     return np.bincount(np.minimum(shells, 2).astype(int), minlength=3)
-
-
-def _divide_along_axes(cut: Rows, parts: Pieces, frame: Frame) -> Division | None:
-    """A valley or a band across a principal axis, which pieces miss if it is thin."""
-    everything = np.zeros(len(parts.sizes), np.int64)
-    whole = parts.grouped(everything)
-    mean = whole.means[0]
-    variances, vectors = np.linalg.eigh(whole.covariances[0] + np.diag(frame.blur))
-    units = vectors.T
-    steps = AXIS_STEPS / (2 * AXIS_EXTENT * np.sqrt(variances))
-    axes = np.ascontiguousarray(units * steps[:, None])
-    offsets = AXIS_STEPS / 2 - axes @ mean
-    ends = np.zeros((len(axes), 1), np.int64)
-    along = Lines(ends, axes, offsets[:, None], np.tile(mean, (len(axes), 1)))
-    counts = cut.ask(lines.count_lines, everything, along, AXIS_STEPS)
-    counts = lines.blurred(counts, axes**2 @ frame.blur)
-
-    def slabs(axis: int, places: list[float], groups: list[int], strength: float) -> Division:
-        """Pieces in a row along an axis are slabs across it."""
-        distances = (np.array(places) - AXIS_STEPS / 2) / steps[axis]
-        centres = mean + distances[:, None] * units[axis]
-        split = _split(frame, centres, np.full(len(places), np.inf), np.array(groups))
-        weighty = np.abs(units[axis]) >= np.abs(units[axis]).max() / 3
-        n = len(split.nodes)
-        return Division(split, [strength] * n, [frozenset(frame.columns[weighty].tolist())] * n)
-
-    valleys = lines.even_valleys(counts)
-    axis = int(valleys[:, 0].argmax())
-    z, start, stop, depth = valleys[axis]
-    # A lone curve casts shallow valleys, and the wide bins of a far tail cast deep ones.
-    beyond = min(counts[axis, : int(start)].sum(), counts[axis, int(stop) :].sum())
-    if beyond > TAIL * counts[axis].sum() and z > valley_z(len(axes)) and depth < CLEAN:
-        return slabs(axis, [start, stop], [0, 1], 1 - depth)
-    if band := peaks.find_band(counts, strict_z(N_WINDOWS * len(axes))):
-        axis, centre, half, strength = band
-        return slabs(axis, [centre - 2 * half, centre, centre + 2 * half], [-1, 0, -1], strength)
-    return None

@@ -32,6 +32,12 @@ class Lines:
     offsets: np.ndarray
     fills: np.ndarray
 
+    @classmethod
+    def through(cls, mean: np.ndarray, axes: np.ndarray, n_steps: int) -> "Lines":
+        """Lines for the rows of group 0, with their mean in the middle."""
+        ends, offsets = np.zeros((len(axes), 1), np.int64), n_steps / 2 - axes @ mean
+        return cls(ends, axes, offsets[:, None], np.tile(mean, (len(axes), 1)))
+
 
 @dataclass(frozen=True)
 class Valley:
@@ -162,9 +168,7 @@ def find_valley_within(
     mean, variances = whole.means[0], whole.covariances[0].diagonal()
     if whole.sizes[0] < AMPLE * len(blur) or (blur > COARSE * variances).any():
         return None
-    steps = N_STEPS / (2 * EXTENT * np.sqrt(variances))
-    offsets, ends = N_STEPS / 2 - steps * mean, np.zeros((len(blur), 1), np.int64)
-    lines = Lines(ends, np.diag(steps), offsets[:, None], np.tile(mean, (len(blur), 1)))
+    lines = Lines.through(mean, np.diag(N_STEPS / (2 * EXTENT * np.sqrt(variances))), N_STEPS)
     # Along one column the bins show through, and most where they are wide, so the blur is too.
     counts = blurred(rows.ask(count_lines, group, lines, N_STEPS), np.full(len(blur), 3.0))
     dips = even_valleys(counts, 1.0)
@@ -172,7 +176,7 @@ def find_valley_within(
     z, start, stop, depth = dips[column]
     if z < EXPECTED_Z:
         return None
-    valley = Valley(depth, lines.axes[column], (start + stop) / 2 - offsets[column])
+    valley = Valley(depth, lines.axes[column], (start + stop) / 2 - lines.offsets[column, 0])
     for _ in range(REFITS):
         sides = rows.derive(_sides, members, valley)
         halves = Pieces(*sides.ask(sum_products, on_grid(np.array([mean, mean]))))
