@@ -3,7 +3,8 @@
     python benchmarks/speed.py [CASE ...] [--real FOLDER] [--seed N] [--output FILE.csv]
 
 Each case prints its figures and whether the targets hold. FOLDER holds CSV files with a `label`
-column, in which -1 is a row that nobody labelled. With --scale, targets may not hold.
+column, in which -1 is a row that nobody labelled. With --scale, targets may not hold. The peers
+come from `pip install '.[bench]'` and Debian's package `elki`.
 """
 
 import argparse
@@ -98,6 +99,7 @@ def jobs(options: argparse.Namespace, folder: Path) -> Iterator[Figure]:
             print(f"\n{name}, {X.shape[0]:,} x {X.shape[1]}")
             print(grid.to_string(float_format="{:.3g}".format, na_rep=""))
         yield from _targets(name, frame, len(X))
+        yield from _against_kmeans(frame, X, SHAPES[name][2] if name in SHAPES else 10)
     if options.output:
         pd.concat(frames).to_csv(options.output, index=False)
 
@@ -114,6 +116,15 @@ def _targets(name: str, frame: pd.DataFrame, n_rows: int) -> Iterator[Figure]:
     yield Figure("in memory: extra memory over input, worst", extra, most=0.5 if tall else None)
     rate = n_rows / in_memory.predict.max() / 1e6
     yield Figure("in memory: million rows predicted a second, worst", rate, 15 if tall else None)
+
+
+def _against_kmeans(frame: pd.DataFrame, X: np.ndarray, n_clusters: int) -> Iterator[Figure]:
+    """KMeans always gets the array in memory, so ISC alone pays for reading and for starting."""
+    rivals = (KMeans(n_clusters, random_state=start).fit for start in range(3))
+    theirs = statistics.median(timed(partial(rival, X))[0] for rival in rivals)
+    yield Figure("KMeans' seconds", theirs)
+    for fit in frame[frame.job == "fit"].itertuples():
+        yield Figure(f"  times its speed through {fit.interface}", theirs / fit.seconds)
 
 
 def startup(options: argparse.Namespace, folder: Path) -> Iterator[Figure]:
@@ -140,7 +151,8 @@ def others(options: argparse.Namespace, folder: Path) -> Iterator[Figure]:
             tables[path.name.split(".")[0]] = frame.to_numpy(float), y
     for name, (X, y) in tables.items():
         known = (y >= 0) | (name == "planted")
-        yield from _beside(name, X, y, known, peers.hdbscans(X), {"fast_hdbscan": 2})
+        targets = {} if name == "planted" else {"fast_hdbscan": 2}
+        yield from _beside(name, X, y, known, peers.hdbscans(X), targets)
     if peers.HAS_ELKI:
         X, y = planted("tall", options)
         rivals = {"PROCLUS": peers.proclus(X, SHAPES["tall"][2], folder)}

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from isc_dask.kernels import encode
+from isc_dask.kernels import count, encode
 from isc_dask.model.bins import Bins
 from isc_dask.model.table import Deferred
 
@@ -31,11 +31,19 @@ def naming_infinities(names: Sequence[str]) -> Iterator[None]:
         ) from None
 
 
-def read_only(values: np.ndarray | Deferred) -> np.ndarray:
-    """Row-major and read-only, so that a kernel compiles once for each dtype."""
-    view = np.ascontiguousarray(values).view()
+def _read_only(values: np.ndarray) -> np.ndarray:
+    view = values.view()
     view.flags.writeable = False
     return view
+
+
+def as_tile(values: np.ndarray | Deferred) -> np.ndarray:
+    """Row-major and read-only, so that a kernel compiles once for each dtype."""
+    tile = np.asarray(values)
+    if not tile.flags.c_contiguous:
+        source, tile = _read_only(tile), np.empty(tile.shape, tile.dtype)
+        count.copy_in_strips(source, tile)
+    return _read_only(tile)
 
 
 def tiles(values: np.ndarray | Deferred) -> Iterator[tuple[slice, np.ndarray]]:
@@ -43,7 +51,7 @@ def tiles(values: np.ndarray | Deferred) -> Iterator[tuple[slice, np.ndarray]]:
     step = max(TILE_CELLS // values.shape[1], FEWEST_TILE_ROWS)
     for start in range(0, len(values), step):
         rows = slice(start, start + step)
-        yield rows, read_only(values[rows])
+        yield rows, as_tile(values[rows])
 
 
 @cache

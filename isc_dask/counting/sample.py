@@ -28,7 +28,9 @@ class Sample:
 
     @cached_property
     def columns(self) -> np.ndarray:
-        return count.transpose(self.codes)
+        columns = np.empty(self.codes.shape[::-1], self.codes.dtype)
+        count.copy_in_strips(self.codes, columns.T)
+        return columns
 
     def where(self, keep: np.ndarray) -> "Sample":
         rows = np.flatnonzero(keep)

@@ -97,16 +97,13 @@ def count_free(columns: np.ndarray, free: np.ndarray, histograms: np.ndarray) ->
 
 
 @kernel
-def transpose(codes: np.ndarray) -> np.ndarray:
-    """In strips that stay in the cache, which NumPy's copy of a wide array does not."""
-    columns = np.empty((codes.shape[1], codes.shape[0]), codes.dtype)
-    for first in range(0, len(codes), 64):
-        strip = codes[first : first + 64]
-        for column in range(codes.shape[1]):
-            target = columns[column, first:]
-            for row in range(len(strip)):
-                target[row] = strip[row, column]
-    return columns
+def copy_in_strips(source: np.ndarray, target: np.ndarray) -> None:
+    """Between row-major and column-major order. Strips stay in the cache; NumPy's copy does not."""
+    for first in range(0, len(source), 64):
+        rows, copies = source[first : first + 64], target[first : first + 64]
+        for column in range(source.shape[1]):
+            for row in range(len(rows)):
+                copies[row, column] = rows[row, column]
 
 
 @kernel

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from isc_dask.counting.encoding import Encoder, read_only, refuse_infinity, tiles
+from isc_dask.counting.encoding import Encoder, as_tile, refuse_infinity, tiles
 from isc_dask.kernels import assign
 from isc_dask.labelling.owners import BumpPicker, find_owners
 from isc_dask.model.assigner import Assigner
@@ -38,7 +38,7 @@ class Labeller:
         if np.isinf(tile).any():
             refuse_infinity(tile)
         codes = np.zeros(tile.shape, self._encoder.code_type)
-        codes[:, self._used] = self._encoder(read_only(tile.take(self._used, axis=1)))
+        codes[:, self._used] = self._encoder(as_tile(tile.take(self._used, axis=1)))
         return codes
 
     def owners(self, codes: np.ndarray) -> np.ndarray:
