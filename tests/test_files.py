@@ -354,6 +354,19 @@ def test_a_large_file_is_parsed_once_and_its_folder_removed(save, tmp_path):
 
 
 @pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize("dtypes", ["f4 f4 f4", "f4 f8 f4", "f8 f4 f2"])
+def test_parts_of_several_precisions_are_spilled_without_loss(tmp_path, dtypes):
+    rng = np.random.default_rng(0)
+    parts = [rng.random((200, 2)).astype(dtype) for dtype in dtypes.split()]
+    for at, part in enumerate(parts):
+        part[at, 0] = NAN
+        pd.DataFrame(part, columns=["a", "b"]).to_parquet(tmp_path / f"{at}.parquet")
+    table = read_table(tmp_path)
+    assert table.lazy
+    assert_array_equal(values_of(table), np.concatenate(parts), strict=True)
+
+
+@pytest.mark.usefixtures("small_blocks")
 def test_a_bad_cell_in_the_last_block_is_refused(save, tmp_path):
     path = save(long_table().to_csv(index=False) + "1,oops,2,p\n")
     with pytest.raises(ValueError, match=r"'a' has 1 cell.*'oops' in data row 1,001"):

@@ -21,6 +21,7 @@ _ID_NAME = re.compile(r"(?i:(^|[\W_])id$|^id_|^unnamed: 0$|^__index_level_\d+__$
 _LONG_INTEGER = re.compile(r"\d{16,}")  # more digits than a float64 is sure to keep
 _DATE_OR_TIME = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}([ T].*)?|\d{1,2}:\d\d.*")
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
+_SINGLE = pa.float32()
 _Batch = TypeVar("_Batch")
 
 
@@ -60,6 +61,14 @@ def _type_reason(kind: pa.DataType) -> str | None:
     if pa.types.is_dictionary(kind):
         return CATEGORIES
     return DATES if pa.types.is_temporal(kind) else f"of type {kind}"
+
+
+def _floats(column: pa.Array) -> np.ndarray:
+    if pa.types.is_decimal(column.type):
+        column = column.cast(pa.string())  # the direct cast does not round correctly
+    if not pa.types.is_floating(column.type):
+        column = column.cast(pa.float64(), safe=False)
+    return column.to_numpy(zero_copy_only=False)
 
 
 def _joined(batch: Sequence[pa.Array], positions: Iterable[int]) -> pa.Array:
@@ -140,7 +149,8 @@ class _Columns:
                 typed.append(position)
         notation = self.notation = self.notation or self._find_notation(batch, text)
         positions = np.array(sorted(text + typed), np.intp)
-        values = np.empty((len(positions), len(batch[0])))
+        self.double[positions] |= np.array([batch[at].type != _SINGLE for at in positions], bool)
+        values = np.empty((len(positions), len(batch[0])), self._float_type(positions))
         clean = [position for position in text if position not in self.first_word]
         wordy = [position for position in text if position in self.first_word]
         for group, read in ((clean, notation.read), (wordy, notation.read_mixed)):
@@ -150,19 +160,16 @@ class _Columns:
                 values[np.searchsorted(positions, group)] = numbers.reshape(len(group), -1)
                 if unreadable is not None:
                     self._count_words(group, cells, unreadable)
-        self.double[text] = True
-        for position in typed:
-            column = batch[position]
-            self.double[position] |= column.type != pa.float32()
-            if pa.types.is_decimal(column.type):
-                column = column.cast(pa.string())  # the direct cast does not round correctly
-            floats = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-            values[np.searchsorted(positions, position)] = floats
+        for row, position in zip(positions.searchsorted(typed).tolist(), typed, strict=True):
+            values[row] = _floats(batch[position])
         blank_out(values, notation.missing_values())
         counts = self._count_numbers(batch, positions, values)
         self.n_rows += values.shape[1]
         self.last_row = [column[-1] for column in batch[:3]]
         return (positions, values) if counts.all() else (positions[counts > 0], values[counts > 0])
+
+    def _float_type(self, positions: Any) -> np.dtype:
+        return np.dtype("f8" if self.double[positions].any() else "f4")
 
     def _find_notation(self, batch: Sequence[pa.Array], text: Sequence[int]) -> Notation:
         if decimal := self.source.decimal or self.options.decimal:
@@ -236,7 +243,7 @@ class _Columns:
                 "If that is several fields, give --separator."
             )
         skipped = {name: why for name, why in zip(self.names, verdicts, strict=True) if why}
-        values = spill.values(kept, np.dtype("f8" if self.double[kept].any() else "f4"))
+        values = spill.values(kept, self._float_type(kept))
         self._refuse_totals(values)
         notes = self.source.notes
         if self.n_blank:

@@ -36,6 +36,7 @@ class _Piece:
 
     columns: np.ndarray
     n_rows: int
+    dtype: np.dtype
     values: np.ndarray | int
 
 
@@ -53,9 +54,12 @@ class _Block:
         return sum(piece.n_rows for piece in self.pieces)
 
     def __call__(self) -> np.ndarray:
-        if self.folder and all(np.array_equal(p.columns, self.columns) for p in self.pieces):
+        alike = (
+            p.dtype == self.dtype and np.array_equal(p.columns, self.columns) for p in self.pieces
+        )
+        if self.folder and all(alike):
             # These pieces lie end to end as the block, so a pass over the table copies nothing.
-            return self._rows(self.pieces[0], self.n_rows).astype(self.dtype, copy=False)
+            return self._rows(self.pieces[0], self.n_rows)
         block = np.empty((self.n_rows, len(self.columns)), self.dtype)
         start = 0
         for piece in self.pieces:
@@ -79,7 +83,7 @@ class _Block:
             return np.empty(shape)
         try:
             # Copy-on-write: a read-only array would compile the kernels a second time.
-            return np.asarray(np.memmap(self.folder.rows, np.float64, "c", first.values, shape))
+            return np.asarray(np.memmap(self.folder.rows, first.dtype, "c", first.values, shape))
         except FileNotFoundError as error:
             raise OSError(
                 f"The parsed rows in {self.folder.path} cannot be reached. If workers run on "
@@ -99,8 +103,8 @@ class Spill:
         self._written = 0
 
     def add(self, columns: np.ndarray, values: np.ndarray, ids: pa.Array | None) -> None:
-        """Take float64 values of shape (column, row) for the sorted positions `columns`."""
-        self._pieces.append(_Piece(columns, values.shape[1], values.T))
+        """Take values of shape (column, row) for the sorted positions `columns`."""
+        self._pieces.append(_Piece(columns, values.shape[1], values.dtype, values.T))
         self._room -= values.nbytes
         if ids is not None:
             self._ids.append(ids)
