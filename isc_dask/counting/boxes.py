@@ -19,25 +19,29 @@ def inside(sample: Sample, box: np.ndarray) -> np.ndarray:
 class Claimed:
     """A sample, and which of its cells no cluster explains yet.
 
-    `free` is (columns, rows), or a single row that holds for all columns.
+    A column's free rows are `free[masks[column]]`. Columns that no box names share the first mask.
     """
 
     sample: Sample
     free: np.ndarray
+    masks: np.ndarray
 
 
 def claim(sample: Sample, boxes: Sequence[np.ndarray], whole_rows: bool = False) -> Claimed:
     """Each box claims its rows in its own columns or, with `whole_rows`, in all."""
-    free = np.ones((1 if whole_rows or not boxes else sample.n_columns, len(sample.codes)), bool)
+    named = [] if whole_rows else sorted({column for box in boxes for column in box[:, 0]})
+    masks = np.zeros(sample.n_columns, np.int64)
+    masks[named] = np.arange(1, len(named) + 1)
+    free = np.ones((len(named) + 1, len(sample.codes)), bool)
     for box in boxes:
-        free[0 if whole_rows else box[:, 0]] &= ~inside(sample, box)
-    return Claimed(sample, free)
+        free[masks[box[:, 0]]] &= ~inside(sample, box)
+    return Claimed(sample, free, masks)
 
 
 def count_free(shard: Claimed) -> tuple[np.ndarray, int]:
     """Histograms of the unexplained cells, and the number of wholly unexplained rows."""
     histograms = np.zeros((shard.sample.n_columns, shard.sample.missing + 1), np.int32)
-    count.count_free(shard.sample.columns, shard.free, histograms)
+    count.count_free(shard.sample.columns, shard.free, shard.masks, histograms)
     return histograms, int(shard.free.all(axis=0).sum())
 
 
@@ -51,7 +55,9 @@ def count_boxes(shard: Claimed, boxes: Sequence[np.ndarray]) -> np.ndarray:
     histograms = np.zeros((len(boxes), sample.n_columns, sample.missing + 1), np.int32)
     starts = np.cumsum([0, *map(len, boxes)])
     conditions = np.concatenate([np.empty((0, 3), np.int64), *boxes])
-    count.count_boxes(sample.codes, sample.columns, shard.free, starts, conditions, histograms)
+    count.count_boxes(
+        sample.codes, sample.columns, shard.free, shard.masks, starts, conditions, histograms
+    )
     return histograms
 
 

@@ -55,20 +55,21 @@ def count_boxes(
     codes: np.ndarray,
     columns: np.ndarray,
     free: np.ndarray,
+    masks: np.ndarray,
     starts: np.ndarray,
     conditions: np.ndarray,
     histograms: np.ndarray,
 ) -> None:
     """Count each column over the rows that meet a box's conditions on the other columns.
 
-    A row must be free in the box's first column. `free` is (columns, rows), or one row for all.
+    A row must be free in the box's first column. A column's free rows are `free[masks[column]]`.
     """
     misfits, chosen = np.empty(len(codes), np.int16), np.empty(len(codes) + 1, np.uint32)
     flat_codes, missing = codes.reshape(-1), histograms.shape[2] - 1
     n_columns, n_codes = np.uint64(codes.shape[1]), np.uint64(histograms.shape[2])
     for box in range(len(starts) - 1):
         find_misfits(columns, conditions[starts[box] : starts[box + 1]], missing, misfits)
-        usable = free[min(conditions[starts[box], 0], len(free) - 1)]
+        usable = free[masks[conditions[starts[box], 0]]]
         n_chosen, counts = np.uint64(0), histograms[box].reshape(-1)
         for at in range(len(codes)):
             chosen[n_chosen] = at
@@ -88,10 +89,12 @@ def count_boxes(
 
 
 @kernel
-def count_free(columns: np.ndarray, free: np.ndarray, histograms: np.ndarray) -> None:
-    """Count the free cells. `columns` is the transposed codes, and `free` is as above."""
+def count_free(
+    columns: np.ndarray, free: np.ndarray, masks: np.ndarray, histograms: np.ndarray
+) -> None:
+    """Count the free cells. `columns` is the transposed codes, and the rest is as above."""
     for column in range(columns.shape[0]):
-        usable = free[min(column, len(free) - 1)]
+        usable = free[masks[column]]
         for row in range(columns.shape[1]):
             histograms[column, columns[column, row]] += usable[row]
 

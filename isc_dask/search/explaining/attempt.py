@@ -19,7 +19,7 @@ from isc_dask.search.groups.dependence import DependenceTest, count_products, pl
 from isc_dask.search.groups.find import find_groups, with_lone_columns
 from isc_dask.search.groups.nodes import Grouping
 
-TESTS_AT_ONCE = 16  # saves rounds; an answer takes up to 2 MB
+PRODUCTS_AT_ONCE = 2**19  # tests share a round while their answers stay this small
 
 
 @dataclass(frozen=True)
@@ -109,8 +109,10 @@ class Attempt:
             for test in plan_tests(rows[winner], histograms[winner], own, scope, winner < 0)
         ]
         views: dict[int, list[np.ndarray]] = defaultdict(list)
-        for first in range(0, len(tests), TESTS_AT_ONCE):
-            batch = tests[first : first + TESTS_AT_ONCE]
+        most = max((test.n_features for _, test in tests), default=1)
+        step = max(PRODUCTS_AT_ONCE // most**2, 1)
+        for first in range(0, len(tests), step):
+            batch = tests[first : first + step]
             answers = self.won.ask(_count_products, batch)
             for (winner, test), products in zip(batch, answers, strict=True):
                 views[winner] += test.views(products)

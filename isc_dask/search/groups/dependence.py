@@ -47,6 +47,11 @@ class DependenceTest:
     columns: np.ndarray
     features: np.ndarray
 
+    @property
+    def n_features(self) -> int:
+        """With the constant."""
+        return len(self.columns) * self.features.shape[2] + 1
+
     def views(self, products: np.ndarray) -> list[np.ndarray]:
         """The sets of dependent columns, largest first. Of copies, only the first is kept."""
         n_orders, n_rows = self.features.shape[2], max(int(products[-1, -1]), 1)
@@ -78,8 +83,7 @@ def count_products(
     With whole-numbered `probes`, that table's product with them.
     """
     codes = thin(sample, test.rate).codes if test.rate < 1 else sample.codes
-    n_features = len(test.columns) * test.features.shape[2] + 1
-    total = np.zeros((n_features, n_features if probes is None else probes.shape[1]))
+    total = np.zeros((test.n_features, test.n_features if probes is None else probes.shape[1]))
     for start in range(0, len(codes), TILE):
         tile = gather_features(codes[start : start + TILE], test.columns, test.features)
         total += tile.T @ (tile if probes is None else tile @ probes)
