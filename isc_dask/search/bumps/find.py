@@ -1,5 +1,6 @@
 """Find the clusters that stand as bumps above a background, pass by pass."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -20,6 +21,7 @@ from isc_dask.search.density.significance import N_WINDOWS, strict_z
 SEEDS_PER_PASS = 16
 SEEDS_PER_COLUMN = 4
 MAX_PASSES = 40
+THINNED = 0.9  # a seed is worth another try when clusters have left only this share of its rows
 LEAST_QUALITY = 0.25  # a box is 7 deviations wide, so a bell with less is outvoted even at its peak
 
 
@@ -59,14 +61,15 @@ def find_bump_clusters(
     steered = steered_windows(Region(()), scope, table, everywhere, 1.0)
     seeds = [*(Region((window,)) for window in steered), *start]
     found = _settle(rows.derive(boxes.claim, []), scope, certain, seeds, []) if seeds else []
+    tried: list[Region] = []
     for _ in range(MAX_PASSES):
         # A cluster of another view shares its rows with those found, but not its columns. A faint
         # one shows only when all of their rows are out of the way.
-        found, tried = _search_unclaimed(rows, scope, certain, found, [], whole_rows=False)
+        found, tried = _search_unclaimed(rows, scope, certain, found, tried, whole_rows=False)
         if not faint:
             break
-        n_found, failed = len(found), [] if found else tried  # on the same rows, they fail again
-        found, _ = _search_unclaimed(rows, scope, certain, found, failed, whole_rows=True)
+        n_found = len(found)
+        found, tried = _search_unclaimed(rows, scope, certain, found, tried, whole_rows=True)
         if len(found) == n_found:
             break
     return distinct(_truncate(region, scope.settings) for region in prune(rows, scope, found))
@@ -93,39 +96,34 @@ def _search_unclaimed(
 ) -> tuple[list[Region], list[Region]]:
     """Add the clusters among the rows, or else the cells, that none claims, and the seeds tried."""
     least_z = PROPOSAL_Z if whole_rows else scope.strict_z
+    sampled = [replace(seed, size=seed.size * scope.rate) for seed in certain]
     for _ in range(MAX_PASSES):
         claimed = rows.derive(boxes.claim, [region.box for region in found], whole_rows)
-        waiting = [seed for seed in certain if not _explained(seed, found)]
-        seeds = _choose(waiting, tried, scope, 1.0)
+        waiting = [seed for seed in sampled if not _explained(seed, found)]
+        seeds = _choose(waiting, tried, scope)
         if len(seeds) < SEEDS_PER_PASS:
             left = scope.bins.level_spikes(claimed.ask(boxes.count_free)[0])
-            others = _choose(
-                find_seeds(left, scope.marginals, least_z), tried + seeds, scope, scope.rate
-            )
-            seeds += others[: SEEDS_PER_PASS - len(seeds)]
+            seeds = _choose(seeds + find_seeds(left, scope.marginals, least_z), tried, scope)
         new = _settle(claimed, scope, certain, seeds, found)
-        # A strong seed is worth another try once new clusters have claimed rows in its column.
-        changed = frozenset[int]().union(*(region.columns for region in new))
-        tried = [seed for seed in tried if not (seed.columns & changed and scope.is_strong(seed))]
-        tried += [seed for seed in seeds if not seed.columns & changed]
-        found = found + new
-        if not (new or _choose(waiting, tried, scope, 1.0)):
+        found, tried = found + new, tried + seeds
+        if not (new or _choose(waiting, tried, scope)):
             break
     return found, tried
 
 
-def _choose(
-    candidates: Sequence[Region], tried: Sequence[Region], scope: Scope, rate: float
-) -> list[Region]:
+def _choose(candidates: Sequence[Region], tried: Sequence[Region], scope: Scope) -> list[Region]:
     """The first few seeds that are new, and that the user's choices for level 1 allow."""
-    settings, chosen = scope.settings, list[Region]()
-    allowed, least = settings.seedable(), settings.least_rows(1) * rate
+    settings, chosen, earlier = scope.settings, list[Region](), defaultdict(list)
+    allowed, least = settings.seedable(), settings.least_rows(1) * scope.rate
+    for seed in tried:
+        earlier[seed.columns].append(seed)
     for seed in candidates:
         column = seed.windows[0].column
+        failed = [old for old in earlier[seed.columns] if seed.size > THINNED * old.size]
         if (
             allowed[column]
             and seed.size >= least[column]
-            and not any(map(seed.resembles, (*tried, *chosen)))
+            and not any(map(seed.resembles, failed + chosen))
         ):
             chosen.append(seed)
             if len(chosen) == SEEDS_PER_PASS:

@@ -66,7 +66,19 @@ def _beyond_chance(rows: float, expected: float, n_tests: int) -> bool:
     return excess_z(float(rows), 1.0, known * BEYOND_CHANCE * expected, known) > strict_z(n_tests)
 
 
-def overlaps(regions: Sequence[Region], shared: np.ndarray) -> np.ndarray:
+def _chance_share(first: Region, second: Region, n_second: float, n_rows: int) -> float:
+    """The share of the first region's rows that would lie in the second's box by chance."""
+    widening = reach(len(second.windows)) / CORE  # `share` was measured in a narrower core
+    shares = [w.share * widening for w in second.windows if w.column not in first.columns]
+    share = float(np.prod(np.minimum(shares, 1)))
+    if first.columns & second.columns or second.steered:
+        return share
+    # Other clusters in the same columns raise those shares, but not the plateau under the box.
+    plateau = max(1 - second.quality, LEAST_OWN) * n_second
+    return min(share, plateau / max(n_rows - second.quality * n_second, 1))
+
+
+def overlaps(regions: Sequence[Region], shared: np.ndarray, n_rows: int) -> np.ndarray:
     """[a, b] is true if far more of a's rows are in b than chance would put there."""
     contains = containment(regions)
     overlap = np.zeros(shared.shape, bool)
@@ -75,10 +87,7 @@ def overlaps(regions: Sequence[Region], shared: np.ndarray) -> np.ndarray:
         if first.fixed and second.fixed:
             overlap[a, b] = a != b
             continue
-        # A box is wider than the core in which `share` was measured.
-        widening = reach(len(second.windows)) / CORE
-        shares = [w.share * widening for w in second.windows if w.column not in first.columns]
-        chance = float(np.prod(np.minimum(shares, 1))) * shared[a, a]
+        chance = _chance_share(first, second, shared[b, b], n_rows) * shared[a, a]
         overlap[a, b] = _beyond_chance(shared[a, b], chance, shared.size)
     return overlap & overlap.T
 

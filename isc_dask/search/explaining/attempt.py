@@ -72,7 +72,9 @@ class Attempt:
     def __init__(self, rows: Rows, thinned: Rows, scope: Scope, regions: Sequence[Region]) -> None:
         self.rows, self.thinned, self.scope, self.regions = rows, thinned, scope, list(regions)
         self.contains = nesting.containment(regions)
-        overlaps = nesting.overlaps(regions, nesting.shared_rows(rows, regions))
+        overlaps = nesting.overlaps(
+            regions, nesting.shared_rows(rows, regions), scope.marginals.n_rows
+        )
         self.tables = bump_tables(rows, scope, regions, overlaps)
         self.won = thinned.derive(_pick_winners, BumpPicker(self.tables))
         self._histograms = self.won.ask(_count_by_winner, len(regions))

@@ -6,7 +6,7 @@ import numpy as np
 
 from isc_dask.counting.rows import Rows
 from isc_dask.kernels import pieces as kernels
-from isc_dask.kernels.scan import excess_z
+from isc_dask.kernels.scan import valley_zs
 from isc_dask.search.density import peaks
 from isc_dask.search.groups.frame import on_grid
 from isc_dask.search.groups.pieces import Cut, Pieces, sum_products
@@ -192,7 +192,7 @@ def find_valley_within(
 
 def _expected_valleys(
     counts: np.ndarray, centres: np.ndarray, spreads: np.ndarray
-) -> list[tuple[float, float, float]]:
+) -> list[list[float]]:
     """(z, place, depth) of the best of a few windows midway between each pair of peaks."""
     unit = np.sqrt(spreads.prod(axis=1, keepdims=True))
     both = spreads.sum(axis=1, keepdims=True)
@@ -204,10 +204,8 @@ def _expected_valleys(
     inside = np.einsum("pws,ps->pw", below[1] - below[0], counts)
     densities = inside / halves
     depths = densities[:, 2:] / np.maximum(densities[:, :2].min(axis=1, keepdims=True), 1e-9)
-    best = [(0.0, 0.0, 1.0)] * len(counts)
     candidates = (depths < peaks.VALLEY_DEPTH) & (np.diff(centres) > 0)
-    for line, window in np.argwhere(candidates).tolist():
-        rows, widths, at = inside[line], halves[line], window + 2
-        z = min(excess_z(rows[peak], widths[peak], rows[at], widths[at]) for peak in (0, 1))
-        best[line] = max(best[line], (z, places[line, at], depths[line, window]))
-    return best
+    zs = np.where(candidates, valley_zs(inside, halves), 0)
+    windows = np.stack([zs, places[:, 2:], depths], axis=2)
+    best = windows[np.arange(len(zs)), zs.argmax(axis=1)]
+    return np.where(best[:, :1] > 0, best, [0, 0, 1]).tolist()
