@@ -11,6 +11,7 @@ from isc_dask.counting.sample import Sample
 from isc_dask.kernels import bell, pieces, scan
 from isc_dask.labelling.owners import BumpPicker, nearest_piece
 from isc_dask.model.assigner import MISS, BumpTables
+from isc_dask.search.groups import dependence
 
 SEEDS = range(6)
 
@@ -169,3 +170,20 @@ def test_a_valley_is_found_where_it_was_dug_whatever_the_bins_widths(seed):
     scan.find_valleys(counts, np.tile(edges, (2, 1)), np.array([60, 60]), 0.7, 0.0, found)
     assert found[0, 0] == 0
     assert found[1, 1:] == pytest.approx([start, start + 4, 0.3], abs=1e-5)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_products_of_features_are_exact_across_tiles(seed):
+    rng = np.random.default_rng(seed)
+    codes = rng.integers(3, size=(dependence.TILE + 500, 60), dtype=np.uint8)
+    columns = np.sort(rng.choice(60, 40, replace=False))
+    features = rng.integers(dependence.AMPLITUDE + 1, size=(40, 3, 1 + seed % 2), dtype=np.int8)
+    test = dependence.DependenceTest(1.0, columns, features)
+    rows = Sample(codes, np.zeros(len(codes), np.uint32), 2)
+    probes = rng.integers(-100, 101, size=(test.n_features, 4))
+
+    looked_up = [features[at, codes[:, column]] for at, column in enumerate(columns)]
+    plain = np.column_stack([*looked_up, np.ones(len(codes), np.int64)])
+    assert np.array_equal(dependence.count_products(rows, test), plain.T @ plain)
+    probed = dependence.probe_products(rows, test, probes.astype(float))
+    assert np.array_equal(probed, plain.T @ plain @ probes)

@@ -1,5 +1,6 @@
 """Views: the sets of columns that depend on one another, and not on the rest."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
 
@@ -24,6 +25,7 @@ ENOUGH_ROWS = 8192  # show the least correlation at nine times its error
 FEWEST_ROWS = 16  # two groups of the smallest size
 FEWEST_UNUSUAL = 10  # rows without a column's commonest value
 TILE = 4096
+CACHED_CELLS = 2**16  # a tile of this many is still in the cache for its second product
 
 
 def _features(histograms: np.ndarray, n_orders: int) -> np.ndarray:
@@ -75,19 +77,27 @@ class DependenceTest:
         return sorted(views, key=lambda view: -len(view))
 
 
-def count_products(
-    sample: Sample, test: DependenceTest, probes: np.ndarray | None = None
-) -> np.ndarray:
-    """The table of summed products of the test's features and a constant 1.
-
-    With whole-numbered `probes`, that table's product with them.
-    """
+def _feature_tiles(sample: Sample, test: DependenceTest, n_rows: int) -> Iterator[np.ndarray]:
     codes = thin(sample, test.rate).codes if test.rate < 1 else sample.codes
-    total = np.zeros((test.n_features, test.n_features if probes is None else probes.shape[1]))
-    for start in range(0, len(codes), TILE):
-        tile = gather_features(codes[start : start + TILE], test.columns, test.features)
-        total += tile.T @ (tile if probes is None else tile @ probes)
+    for start in range(0, len(codes), n_rows):
+        yield gather_features(codes[start : start + n_rows], test.columns, test.features)
+
+
+def count_products(sample: Sample, test: DependenceTest) -> np.ndarray:
+    """The table of summed products of the test's features and a constant 1."""
+    total = np.zeros((test.n_features, test.n_features))
+    for tile in _feature_tiles(sample, test, TILE):
+        total += tile.T @ tile
     return total.astype(np.int64)
+
+
+def probe_products(sample: Sample, test: DependenceTest, probes: np.ndarray) -> np.ndarray:
+    """`count_products` times whole-numbered probes, without making its table."""
+    total = np.zeros(probes.T.shape)
+    for tile in _feature_tiles(sample, test, max(CACHED_CELLS // test.n_features, 1)):
+        exact = tile.astype(np.float64)  # these sums outgrow float32
+        total += (exact @ probes).T @ exact
+    return total.T.astype(np.int64)
 
 
 def _screen(rows: Rows, rate: float, histograms: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -95,7 +105,7 @@ def _screen(rows: Rows, rate: float, histograms: np.ndarray, columns: np.ndarray
     test = DependenceTest(rate, columns, _features(histograms[columns], 1))
     probes = np.random.default_rng(0).normal(size=(len(columns) + 1, 4))
     for _ in range(4):
-        products = rows.ask(count_products, test, np.rint(probes * (100 / np.abs(probes).max())))
+        products = rows.ask(probe_products, test, np.rint(probes * (100 / np.abs(probes).max())))
         probes = np.linalg.qr(products)[0]
     weights = (products[:-1].astype(np.float64) ** 2).sum(axis=1)
     return np.sort(columns[np.argsort(-weights, kind="stable")[:SCREENED]])
