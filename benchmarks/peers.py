@@ -19,7 +19,8 @@ MOST_HDBSCAN_ROWS = 35_000  # scikit-learn's takes minutes on more
 
 
 def hdbscans(X: np.ndarray) -> dict[str, tuple[float, np.ndarray]]:
-    """On scaled columns. Each runs on some rows first, so that compiling is left out."""
+    """On scaled columns."""
+    scaled = np.ascontiguousarray(scale(SimpleImputer().fit_transform(X.astype(np.float64))))
     rivals: dict[str, Callable[[np.ndarray], np.ndarray]] = {}
     if len(X) <= MOST_HDBSCAN_ROWS:
         rivals["HDBSCAN"] = HDBSCAN(min_cluster_size=15, copy=True).fit_predict
@@ -27,9 +28,7 @@ def hdbscans(X: np.ndarray) -> dict[str, tuple[float, np.ndarray]]:
         import fast_hdbscan
 
         rivals["fast_hdbscan"] = fast_hdbscan.HDBSCAN(min_cluster_size=15).fit_predict
-    scaled = np.ascontiguousarray(scale(SimpleImputer().fit_transform(X.astype(np.float64))))
-    for fit_predict in rivals.values():
-        fit_predict(scaled[:5000])
+        rivals["fast_hdbscan"](scaled)  # all rows: a part of them leaves some code uncompiled
     return {name: timed(lambda run=run: run(scaled)) for name, run in rivals.items()}
 
 

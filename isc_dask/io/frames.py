@@ -64,12 +64,13 @@ def _cells(column: Any) -> Any:
 
 
 def _stack(columns: Sequence[Any], n_rows: int, dtype: np.dtype, rows: slice) -> np.ndarray:
-    values = np.empty((len(range(n_rows)[rows]), len(columns)), dtype)
-    for at, column in enumerate(columns):
-        cells = column[rows]
-        plain = isinstance(cells, np.ndarray)
-        values[:, at] = cells if plain else cells.to_numpy(dtype, na_value=np.nan)
-    return values
+    """Column-major, which one call copies without strides."""
+    pieces = [
+        cells if isinstance(cells, np.ndarray) else cells.to_numpy(dtype, na_value=np.nan)
+        for cells in (column[rows] for column in columns)
+    ]
+    values = np.concatenate(pieces or [[]], dtype=dtype)
+    return values.reshape(len(columns), len(range(n_rows)[rows])).T
 
 
 def _frame_values(frame: Any, kept: list[int], dtype: np.dtype) -> np.ndarray | Deferred:
