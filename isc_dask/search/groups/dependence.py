@@ -8,6 +8,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtri
 
+from isc_dask.counting.encoding import TILE_CELLS
 from isc_dask.counting.rows import Rows
 from isc_dask.counting.sample import Sample, thin
 from isc_dask.kernels.count import gather_features
@@ -25,7 +26,6 @@ ENOUGH_ROWS = 8192  # show the least correlation at nine times its error
 FEWEST_ROWS = 16  # two groups of the smallest size
 FEWEST_UNUSUAL = 10  # rows without a column's commonest value
 TILE = 4096
-CACHED_CELLS = 2**16  # a tile of this many is still in the cache for its second product
 
 
 def _features(histograms: np.ndarray, n_orders: int) -> np.ndarray:
@@ -94,7 +94,7 @@ def count_products(sample: Sample, test: DependenceTest) -> np.ndarray:
 def probe_products(sample: Sample, test: DependenceTest, probes: np.ndarray) -> np.ndarray:
     """`count_products` times whole-numbered probes, without making its table."""
     total = np.zeros(probes.T.shape)
-    for tile in _feature_tiles(sample, test, max(CACHED_CELLS // test.n_features, 1)):
+    for tile in _feature_tiles(sample, test, TILE_CELLS // test.n_features):
         exact = tile.astype(np.float64)  # these sums outgrow float32
         total += (exact @ probes).T @ exact
     return total.T.astype(np.int64)
