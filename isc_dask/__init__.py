@@ -6,7 +6,7 @@ from typing import Any
 # Names load on first use, so that `isc-dask --help` does not wait for Dask and numba.
 _HOMES = {
     "ISC": "isc_dask.estimator",
-    "SiteError": "isc_dask.sites.placement",
+    "SiteError": "isc_dask.backends.placement",
     "Stepper": "isc_dask.stepping",
     "explore": "isc_dask.views.explorer",
     "SubspaceCluster": "isc_dask.model.cluster",

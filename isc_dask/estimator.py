@@ -10,6 +10,7 @@ from sklearn.utils import Tags, estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
 from isc_dask import parameters
+from isc_dask.backends import apply
 from isc_dask.display.html import model_html
 from isc_dask.display.text import model_text
 from isc_dask.io.inputs import as_table
@@ -18,8 +19,8 @@ from isc_dask.labelling.labeller import Labeller
 from isc_dask.labelling.nearest import NearestLabeller
 from isc_dask.model.fitted import Fitted
 from isc_dask.model.table import Table
-from isc_dask.sites import align, apply
-from isc_dask.sites.fit import fit_table
+from isc_dask.pipeline import align
+from isc_dask.pipeline.fit import fit_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -193,7 +194,8 @@ class ISC(ClusterMixin, BaseEstimator):
 
     def _as_fitted_table(self, X: Any) -> Table:
         check_is_fitted(self)
-        return as_table(X, columns=self.fitted_.columns, named=self.fitted_.named)
+        fitted = self.fitted_
+        return as_table(X, columns=fitted.columns, named=fitted.named, reading=fitted.reading)
 
     def _fit(
         self, table: Table, previous: Fitted | None, progress: Callable[[str], None] | None

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from isc_dask import parameters
-from isc_dask.counting.encoding import InfiniteValueError, naming_infinities
-from isc_dask.counting.rows import Tally, add_up
+from isc_dask.backends import apply
+from isc_dask.backends.backend import reader
+from isc_dask.backends.connect import connect
+from isc_dask.backends.layout import with_known_chunks
 from isc_dask.estimator import ISC
 from isc_dask.io.inputs import as_table
 from isc_dask.kernels.scan import neighbour_counts
 from isc_dask.model.table import Table
-from isc_dask.sites import apply
-from isc_dask.sites.backend import reader
-from isc_dask.sites.connect import connect
-from isc_dask.sites.layout import with_known_chunks
+from isc_dask.summaries.encoding import InfiniteValueError, naming_infinities
+from isc_dask.summaries.rows import Tally, add_up
 
 STEPS_PER_EPS = 128  # lazy values are counted on a grid this fine, so that no row has to travel
 

@@ -7,17 +7,17 @@ from typing import Any, Self
 import numpy as np
 
 from isc_dask import parameters
-from isc_dask.counting.encoding import naming_infinities
+from isc_dask.backends.connect import connect
+from isc_dask.backends.layout import with_known_chunks
 from isc_dask.describing.rerun import Outcome, Stage
 from isc_dask.estimator import ISC
 from isc_dask.io.inputs import as_table
 from isc_dask.model.levels import Density, Level
 from isc_dask.model.settings import Settings
 from isc_dask.model.text import Bounds
-from isc_dask.sites import align
-from isc_dask.sites.connect import connect
-from isc_dask.sites.layout import with_known_chunks
-from isc_dask.sites.preview import Counts, preview
+from isc_dask.pipeline import align
+from isc_dask.pipeline.preview import Counts, preview
+from isc_dask.summaries.encoding import naming_infinities
 
 Chosen = dict[int, dict[str, Any]]  # by level: any of eps, min_samples, include and exclude
 

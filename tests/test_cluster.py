@@ -17,9 +17,9 @@ from distributed import Client, Nanny, Scheduler, SchedulerPlugin, SpecCluster
 from numpy.testing import assert_array_equal
 
 from isc_dask import ISC
+from isc_dask.backends import placement
+from isc_dask.backends.placement import SiteError
 from isc_dask.datasets import make_subspace_clusters
-from isc_dask.sites import placement
-from isc_dask.sites.placement import SiteError
 
 RESOURCES = {"north-1": "site-north", "north-2": "site-north", "south": "south"}
 X = make_subspace_clusters(12_000, 8, n_clusters=3, random_state=0)[0]

@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from isc_dask import ISC
-from isc_dask.sites import threads
+from isc_dask.backends import threads
 
 X, Y, SUBSPACES = planted()
 FRAME = pd.DataFrame(X, columns=[f"c{column}" for column in range(X.shape[1])])

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from scipy.stats import chi2_contingency
 
-from isc_dask.counting import binning, boxes, sample
-from isc_dask.counting.encoding import Encoder, tiles
-from isc_dask.counting.rows import LocalRows
-from isc_dask.counting.sample import Sample
 from isc_dask.kernels import bell, pieces, scan
 from isc_dask.labelling.owners import BumpPicker, nearest_piece
 from isc_dask.model.assigner import MISS, BumpTables
 from isc_dask.search.groups import dependence
+from isc_dask.summaries import binning, boxes, sample
+from isc_dask.summaries.encoding import Encoder, tiles
+from isc_dask.summaries.rows import LocalRows
+from isc_dask.summaries.sample import Sample
 
 SEEDS = range(6)
 

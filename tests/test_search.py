@@ -8,7 +8,7 @@ from figures import agreement, among_uniform, correlated_groups, planted, subspa
 from sklearn import datasets
 
 from isc_dask import ISC
-from isc_dask.counting import binning
+from isc_dask.summaries import binning
 
 
 @pytest.fixture

@@ -11,9 +11,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import adjusted_rand_score
 
 from isc_dask import ISC
+from isc_dask.backends.placement import SiteError
+from isc_dask.backends.wire import pack, unpack
 from isc_dask.datasets import make_subspace_clusters
-from isc_dask.sites.placement import SiteError
-from isc_dask.sites.wire import pack, unpack
 
 X, y, _ = make_subspace_clusters(15_000, 8, n_clusters=3, random_state=0)
 

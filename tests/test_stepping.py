@@ -4,8 +4,8 @@ import pytest
 from distributed import Client, LocalCluster
 
 from isc_dask import ISC, Stepper
+from isc_dask.backends import threads
 from isc_dask.datasets import make_subspace_clusters
-from isc_dask.sites import threads
 
 X, Y, PLANTED = make_subspace_clusters(6000, 20, n_clusters=3, random_state=0)
 

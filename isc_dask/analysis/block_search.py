@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.neighbors import KDTree
 
-from isc_dask.counting.encoding import InfiniteValueError
+from isc_dask.summaries.encoding import InfiniteValueError
 
 # Where a tree overtakes the scan, as measured by benchmarks/neighbor_crossover.py.
 MOST_TREE_DIMENSIONS, FEWEST_TREE_QUERIES = 8, 256

@@ -12,14 +12,15 @@ import numpy as np
 import pandas as pd
 
 from isc_dask.analysis.block_search import Nearest, Probe, combine, search_block
-from isc_dask.counting.encoding import naming_infinities
+from isc_dask.backends import backend, threads
+from isc_dask.backends.graphs import map_at_site
+from isc_dask.backends.placement import active_client, finish, site_resources
 from isc_dask.io.inputs import as_table
 from isc_dask.labelling.labeller import Labeller
 from isc_dask.model.fitted import Fitted
 from isc_dask.model.table import Table
-from isc_dask.sites import align, backend, threads
-from isc_dask.sites.graphs import map_at_site
-from isc_dask.sites.placement import active_client, finish, site_resources
+from isc_dask.pipeline import align
+from isc_dask.summaries.encoding import naming_infinities
 
 CELLS_AT_ONCE = 2**20  # bounds the memory, whatever the blocks
 

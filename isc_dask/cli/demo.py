@@ -15,7 +15,7 @@ from isc_dask.datasets import PlantedCluster, make_subspace_clusters
 from isc_dask.estimator import ISC
 from isc_dask.io.columns import check_width
 from isc_dask.model.text import counted
-from isc_dask.sites.fit import STAGES
+from isc_dask.pipeline.fit import STAGES
 
 _BLOCK_CELLS = 2**22
 

@@ -34,7 +34,7 @@ def run(arguments: Namespace) -> None:
             spare.submit(import_module, "isc_dask.estimator")
             table = read_inputs(arguments)
         from isc_dask.estimator import ISC
-        from isc_dask.sites.fit import STAGES
+        from isc_dask.pipeline.fit import STAGES
 
         if arguments.align_sites and len(table.parts) < 2:
             raise ValueError("--align-sites needs several files, one for each site.")

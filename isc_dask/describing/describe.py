@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from isc_dask.counting.rows import Rows
-from isc_dask.counting.sample import Sample
 from isc_dask.labelling.labeller import Labeller
 from isc_dask.model.assigner import Assigner
 from isc_dask.model.bins import Bins
 from isc_dask.model.region import Window
+from isc_dask.summaries.rows import Rows
+from isc_dask.summaries.sample import Sample
 
 BOUNDED = 0.99  # of a cluster's members lie within its bounds in any one column
 

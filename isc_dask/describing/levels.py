@@ -4,16 +4,16 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from isc_dask.counting.boxes import count_chains
-from isc_dask.counting.rows import Rows
 from isc_dask.describing.describe import ranges
 from isc_dask.model.levels import DenseRegion, Level, Preference
 from isc_dask.model.region import Region
-from isc_dask.search.bumps.steering import steered_windows
+from isc_dask.search.boxes.steering import steered_windows
 from isc_dask.search.density import peaks
 from isc_dask.search.density.dbscan import dbscan
 from isc_dask.search.density.scope import Scope
 from isc_dask.search.density.significance import valley_z
+from isc_dask.summaries.boxes import count_chains
+from isc_dask.summaries.rows import Rows
 
 NUDGE = 0.25
 # Places in a window, in half-widths from its centre: flanks, nudged and plain ends, the peak.

@@ -6,16 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
-from isc_dask.counting import boxes
-from isc_dask.counting.rows import Rows
 from isc_dask.describing import levels
 from isc_dask.model.bins import Bins
 from isc_dask.model.levels import DenseRegion, Density, Level
 from isc_dask.model.region import Region
 from isc_dask.model.settings import Settings
 from isc_dask.model.text import Bounds
-from isc_dask.search.bumps.steering import steered_windows
+from isc_dask.search.boxes.steering import steered_windows
 from isc_dask.search.density.scope import Scope
+from isc_dask.summaries import boxes
+from isc_dask.summaries.rows import Rows
 
 MOST_STEMS = 64  # each costs every site a histogram of every column
 

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from isc_dask.counting import sample
-from isc_dask.counting.rows import Rows, Tally
 from isc_dask.describing.describe import Labelled
 from isc_dask.model.bins import Bins
 from isc_dask.model.fitted import Summary
 from isc_dask.search.groups import pieces
 from isc_dask.search.groups.frame import Frame, place
 from isc_dask.search.groups.pieces import FIGURE_COLUMNS, Cut, Pieces
+from isc_dask.summaries import sample
+from isc_dask.summaries.rows import Rows, Tally
 
 FEWEST_ROWS = 8  # the mean of fewer would be too like a row to store
 # A cell is drawn and summarised again with every batch. Its noise would grow into false lumps

@@ -23,10 +23,17 @@ from isc_dask.io.frames import (
     from_dask_frame,
     from_pandas,
 )
+from isc_dask.model.reading import Reading
 from isc_dask.model.table import Table
 
 
-def as_table(X: Any, *, columns: Sequence[str] | None = None, named: bool = True) -> Table:
+def as_table(
+    X: Any,
+    *,
+    columns: Sequence[str] | None = None,
+    named: bool = True,
+    reading: Reading | None = None,
+) -> Table:
     """Return the numeric columns of `X`, without copying floats or computing lazy input.
 
     `X` is a list, a NumPy, Dask or Zarr array, a pandas, Polars, Arrow or Dask frame, an xarray

@@ -4,10 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
-from isc_dask.counting.encoding import Encoder, as_tile, refuse_infinity, tiles
 from isc_dask.kernels import assign
 from isc_dask.labelling.owners import BumpPicker, find_owners
 from isc_dask.model.assigner import Assigner
+from isc_dask.summaries.encoding import Encoder, as_tile, refuse_infinity, tiles
 
 
 class Labeller:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from isc_dask.counting.encoding import tiles
 from isc_dask.labelling.labeller import Labeller
 from isc_dask.model.fitted import Fitted
+from isc_dask.summaries.encoding import tiles
 
 
 class NearestLabeller(Labeller):

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from isc_dask.counting import boxes
-from isc_dask.counting.sample import Sample
 from isc_dask.kernels import assign, pieces
 from isc_dask.model.assigner import MISS, BumpTables, Split
+from isc_dask.summaries import boxes
+from isc_dask.summaries.sample import Sample
 
 _NONE = np.zeros(0, np.int64)
 

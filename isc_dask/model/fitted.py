@@ -1,6 +1,6 @@
 """All that a fit leaves behind, apart from the labels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from isc_dask.model.assigner import Assigner
 from isc_dask.model.bins import Bins
 from isc_dask.model.cluster import SubspaceCluster
 from isc_dask.model.levels import Level, Preference
+from isc_dask.model.reading import Reading
 from isc_dask.model.sites import Site, Traffic
 
 
@@ -60,6 +61,7 @@ class Fitted:
     alignment: Alignment | None
     skipped: dict[str, str]
     notes: tuple[str, ...]
+    reading: Reading = field(default_factory=Reading)
 
     @property
     def bins(self) -> Bins:

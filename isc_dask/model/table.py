@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from isc_dask.model.reading import Reading
+
 
 @dataclass(frozen=True)
 class Deferred:
@@ -80,6 +82,7 @@ class Table:
     skipped: Mapping[str, str] = field(default_factory=dict)
     id_column: str | None = None
     notes: tuple[str, ...] = ()
+    reading: Reading = field(default_factory=Reading)
 
     @property
     def lazy(self) -> bool:

@@ -7,17 +7,17 @@ from functools import cached_property
 
 import numpy as np
 
-from isc_dask.counting import sample
-from isc_dask.counting.rows import Rows
-from isc_dask.counting.sample import Sample
 from isc_dask.labelling.owners import BumpPicker
 from isc_dask.model.region import Region
-from isc_dask.search.bumps import nesting
-from isc_dask.search.bumps.odds import bump_tables
+from isc_dask.search.boxes import nesting
+from isc_dask.search.boxes.odds import bump_tables
 from isc_dask.search.density.scope import Scope
 from isc_dask.search.groups.dependence import DependenceTest, count_products, plan_tests
 from isc_dask.search.groups.find import find_groups, with_lone_columns
 from isc_dask.search.groups.nodes import Grouping
+from isc_dask.summaries import sample
+from isc_dask.summaries.rows import Rows
+from isc_dask.summaries.sample import Sample
 
 PRODUCTS_AT_ONCE = 2**19  # tests share a round while their answers stay this small
 

@@ -9,13 +9,13 @@ from itertools import compress
 
 import numpy as np
 
-from isc_dask.counting import boxes
-from isc_dask.counting.rows import Rows
 from isc_dask.model.region import Region
 from isc_dask.search.density.marginals import reach
 from isc_dask.search.density.scope import Scope
 from isc_dask.search.explaining.attempt import Attempt
 from isc_dask.search.groups.pieces import FIGURE_COLUMNS
+from isc_dask.summaries import boxes
+from isc_dask.summaries.rows import Rows
 
 NUDGE = 1.5  # the factor by which ε is widened to measure jitter
 ISOLATED = 0.15  # most jitter of a bump in empty surroundings; an arc or a slope gains far more

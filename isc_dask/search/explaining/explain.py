@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from isc_dask.counting.rows import Rows
-from isc_dask.counting.sample import Sample, count_all
 from isc_dask.labelling.owners import split_groups
 from isc_dask.model.assigner import BumpTables, Split
 from isc_dask.model.region import Region
@@ -16,6 +14,8 @@ from isc_dask.search.explaining.contest import CLEAR, settle
 from isc_dask.search.groups.dependence import count_products, plan_tests
 from isc_dask.search.groups.find import find_groups, with_lone_columns
 from isc_dask.search.groups.nodes import Grouping, Node
+from isc_dask.summaries.rows import Rows
+from isc_dask.summaries.sample import Sample, count_all
 
 APART = 0.9  # least strength of groups in one cluster's own columns: bells five deviations apart
 FEW_COLUMNS = 3  # in more, even the lumps of one cluster have empty space between them

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from isc_dask.counting.rows import Rows
 from isc_dask.search.density import peaks
 from isc_dask.search.density.significance import N_WINDOWS, strict_z, valley_z
 from isc_dask.search.groups import lines
 from isc_dask.search.groups.pieces import Pieces
+from isc_dask.summaries.rows import Rows
 
 N_STEPS = 256
 EXTENT = 6.0  # deviations either side of the mean

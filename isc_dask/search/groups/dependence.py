@@ -8,13 +8,13 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtri
 
-from isc_dask.counting.encoding import TILE_CELLS
-from isc_dask.counting.rows import Rows
-from isc_dask.counting.sample import Sample, thin
 from isc_dask.kernels.count import gather_features
 from isc_dask.model.bins import Bins
 from isc_dask.search.density.scope import Scope
 from isc_dask.search.density.significance import FALSE_ALARMS, strict_z
+from isc_dask.summaries.encoding import TILE_CELLS
+from isc_dask.summaries.rows import Rows
+from isc_dask.summaries.sample import Sample, thin
 
 LEAST_CORRELATION = 0.1  # two groups three deviations apart in both columns give far more
 COPY = 0.999  # columns whose ranks agree this well are copies of one another

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from isc_dask.counting.rows import Rows
 from isc_dask.labelling.owners import nearest_piece
 from isc_dask.model.assigner import Split
 from isc_dask.model.bins import Bins
@@ -14,6 +13,7 @@ from isc_dask.search.groups.frame import Frame, place
 from isc_dask.search.groups.joining import Border, join_pieces
 from isc_dask.search.groups.links import Links
 from isc_dask.search.groups.pieces import FIGURE_COLUMNS, Pieces
+from isc_dask.summaries.rows import Rows
 
 REACH = 3.0  # a row further than this many of its piece's radii from the centre is noise
 SPECK = 0.01  # share of the variance of a whole view

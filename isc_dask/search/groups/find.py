@@ -5,9 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import entr
 
-from isc_dask.counting import sample
-from isc_dask.counting.rows import Rows, Tally
-from isc_dask.counting.sample import Sample
 from isc_dask.labelling.owners import combined_groups, split_groups
 from isc_dask.model.assigner import Split
 from isc_dask.model.bins import Bins
@@ -17,6 +14,9 @@ from isc_dask.search.density.significance import valley_z
 from isc_dask.search.groups.divide import divide
 from isc_dask.search.groups.gates import add_gates
 from isc_dask.search.groups.nodes import Grouping, Node
+from isc_dask.summaries import sample
+from isc_dask.summaries.rows import Rows, Tally
+from isc_dask.summaries.sample import Sample
 
 MOST_VIEWS = 16
 MOST_LONE = 6

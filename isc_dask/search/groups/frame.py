@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from isc_dask.counting.sample import Sample
 from isc_dask.kernels import pieces as kernels
 from isc_dask.model.bins import Bins
+from isc_dask.summaries.sample import Sample
 
 GRID = 256  # coordinates are whole multiples of 1 / GRID
 LINEAR = 2.5  # deviations from the median beyond which distances grow logarithmically

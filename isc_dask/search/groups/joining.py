@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from isc_dask.counting.rows import Rows
 from isc_dask.search.groups.lines import Valley, find_valley_within, find_valleys_between
 from isc_dask.search.groups.links import Links, nearest_pairs
 from isc_dask.search.groups.pieces import Pieces, squared_distances
+from isc_dask.summaries.rows import Rows
 
 N_NEIGHBOURS = 4
 FEWEST_ROWS = 8  # fewer rows than this beside a gap are a tail's stragglers

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from isc_dask.counting.rows import Rows
 from isc_dask.kernels import pieces as kernels
 from isc_dask.kernels.scan import valley_zs
 from isc_dask.search.density import peaks
 from isc_dask.search.groups.frame import on_grid
 from isc_dask.search.groups.pieces import Cut, Pieces, sum_products
+from isc_dask.summaries.rows import Rows
 
 N_STEPS = 64  # bins along a line
 EXTENT = 2.5  # deviations past each group's mean that a line covers

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from isc_dask.counting.rows import Rows
 from isc_dask.kernels import pieces as kernels
 from isc_dask.kernels.scan import excess_z
 from isc_dask.search.groups.pieces import Cut, Pieces, squared_distances
+from isc_dask.summaries.rows import Rows
 
 N_NEIGHBOURS = 6  # as many as touch a piece in a plane
 N_BALLS = 5

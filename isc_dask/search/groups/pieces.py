@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from isc_dask.counting.rows import Rows
 from isc_dask.kernels import pieces as kernels
 from isc_dask.labelling.owners import nearest_piece
 from isc_dask.search.groups.frame import GRID, on_grid
+from isc_dask.summaries.rows import Rows
 
 MOST_PIECES = 64  # resolves curves in a plane; in many columns, more would only be noisier
 FIGURE_COLUMNS = 4  # in up to this many, pieces can trace a figure that needs them all

@@ -6,12 +6,12 @@ import numpy as np
 from scipy.ndimage import correlate1d, median_filter
 from scipy.special import ndtr
 
-from isc_dask.counting import boxes
-from isc_dask.counting.rows import Rows
 from isc_dask.model.assigner import STRAY, BumpTables
 from isc_dask.model.bins import Bins
 from isc_dask.model.region import Region
 from isc_dask.search.density.scope import Scope
+from isc_dask.summaries import boxes
+from isc_dask.summaries.rows import Rows
 
 SMOOTHING = 15  # bins over which the background is averaged
 BARRED = -1e9

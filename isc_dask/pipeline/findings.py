@@ -5,16 +5,16 @@ from operator import itemgetter
 
 import numpy as np
 
+from isc_dask.backends.backend import Backend, Shards
 from isc_dask.describing import describe
 from isc_dask.model.cluster import SubspaceCluster
 from isc_dask.model.fitted import Fitted
 from isc_dask.model.settings import Settings
 from isc_dask.model.sites import LocalCluster, Site
 from isc_dask.model.text import listing
-from isc_dask.sites import local
-from isc_dask.sites.backend import Backend, Shards
-from isc_dask.sites.census import Census
-from isc_dask.sites.survey import Survey
+from isc_dask.pipeline import local
+from isc_dask.pipeline.sampling import Survey
+from isc_dask.pipeline.totals import Census
 
 ONE_SITE = 0.98  # a cluster with this share at one site has only strays elsewhere
 FOLLOWS_SITES = 0.25  # share of clustered rows in clusters that most sites lack, to tell the user

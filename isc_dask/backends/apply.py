@@ -8,11 +8,11 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from isc_dask.counting.encoding import naming_infinities
+from isc_dask.backends.graphs import map_at_site
+from isc_dask.backends.placement import active_client, site_resources
+from isc_dask.backends.threads import compute, in_slices, is_one_task
 from isc_dask.model.table import Table
-from isc_dask.sites.graphs import map_at_site
-from isc_dask.sites.placement import active_client, site_resources
-from isc_dask.sites.threads import compute, in_slices, is_one_task
+from isc_dask.summaries.encoding import naming_infinities
 
 
 def _checked(function: Callable[..., np.ndarray], names: tuple[str, ...], block: Any) -> np.ndarray:

@@ -12,13 +12,13 @@ from dask.sizeof import sizeof
 from dask.task_spec import TaskRef
 from distributed import Client, Future
 
-from isc_dask.counting.rows import add_up
-from isc_dask.counting.sample import Sample
+from isc_dask.backends.backend import FAN_IN, SiteRows
+from isc_dask.backends.graphs import Plan
+from isc_dask.backends.placement import finish, site_resources
+from isc_dask.backends.wire import pack, unpack
 from isc_dask.model.sites import Traffic
-from isc_dask.sites.backend import FAN_IN, SiteRows
-from isc_dask.sites.graphs import Plan
-from isc_dask.sites.placement import finish, site_resources
-from isc_dask.sites.wire import pack, unpack
+from isc_dask.summaries.rows import add_up
+from isc_dask.summaries.sample import Sample
 
 MOST_AT_CLIENT = 32  # adding up so many answers is quicker than one more level of tasks
 Answer = tuple[bytes, list[int]]  # packed, and the bytes that each shard below it sent

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from isc_dask.counting.encoding import Encoder, hash_rows, tiles
 from isc_dask.kernels import count
+from isc_dask.summaries.encoding import Encoder, hash_rows, tiles
 
 
 def drawn(hashes: np.ndarray, rate: float) -> np.ndarray:

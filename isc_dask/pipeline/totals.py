@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from isc_dask.counting.encoding import TILE_CELLS
-from isc_dask.counting.rows import add_up
+from isc_dask.backends.backend import Backend
 from isc_dask.labelling.labeller import Labeller
 from isc_dask.model.assigner import Assigner
+from isc_dask.pipeline.sampling import Survey
+from isc_dask.pipeline.search import Searched
 from isc_dask.search.explaining import hierarchy
-from isc_dask.sites.backend import Backend
-from isc_dask.sites.search import Searched
-from isc_dask.sites.survey import Survey
+from isc_dask.summaries.encoding import TILE_CELLS
+from isc_dask.summaries.rows import add_up
 
 KEPT_LABELS = 2**24  # the labels of a larger Dask table are computed when they are asked for
 

@@ -3,17 +3,17 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from isc_dask.counting import sample
-from isc_dask.counting.rows import Rows
+from isc_dask.backends.backend import Backend, Shards
 from isc_dask.describing import describe
 from isc_dask.model.assigner import Assigner
 from isc_dask.model.settings import Settings
-from isc_dask.search.bumps.find import find_bump_clusters
+from isc_dask.pipeline import local
+from isc_dask.pipeline.sampling import Survey, scoped
+from isc_dask.search.boxes.find import find_bump_clusters
 from isc_dask.search.density.scope import Scope
 from isc_dask.search.explaining.explain import Explanation, explain
-from isc_dask.sites import local
-from isc_dask.sites.backend import Backend, Shards
-from isc_dask.sites.survey import Survey, scoped
+from isc_dask.summaries import sample
+from isc_dask.summaries.rows import Rows
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
+from isc_dask.backends.connect import connect
 from isc_dask.model.fitted import Alignment, Fitted
 from isc_dask.model.table import Table, changed
-from isc_dask.sites.connect import connect
-from isc_dask.sites.survey import draw_site_values
+from isc_dask.pipeline.sampling import draw_site_values
 
 # Tails are matched by no quantile: they hold outliers and rare groups that a site may lack.
 SHARES = np.linspace(0.05, 0.95, 19)

@@ -13,12 +13,12 @@ import numpy as np
 from dask.delayed import Delayed
 from threadpoolctl import ThreadpoolController
 
-from isc_dask.counting.rows import add_up
-from isc_dask.counting.sample import Sample
+from isc_dask.backends.backend import SiteRows, read_blocks, tree
+from isc_dask.backends.layout import n_threads, rows_per_task
+from isc_dask.backends.placement import blaming
 from isc_dask.model.sites import Traffic
-from isc_dask.sites.backend import SiteRows, read_blocks, tree
-from isc_dask.sites.layout import n_threads, rows_per_task
-from isc_dask.sites.placement import blaming
+from isc_dask.summaries.rows import add_up
+from isc_dask.summaries.sample import Sample
 
 THREAD_ROWS = 2**13  # of the sample: fewer take less time than a thread needs to wake
 HELD_BYTES = 2**27  # a Dask table of up to this size is computed once, not once for each pass

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from isc_dask.counting.rows import Rows, Tally
 from isc_dask.kernels.encode import place_edges
 from isc_dask.model.bins import Bins
+from isc_dask.summaries.rows import Rows, Tally
 
 N_BINS = 224  # with spikes, gaps and the open ends, a column has at most MAX_BINS
 MAX_BINS = 255

@@ -6,14 +6,14 @@ from itertools import combinations, compress
 
 import numpy as np
 
-from isc_dask.counting.boxes import claim, count_free, count_shared
-from isc_dask.counting.rows import Rows
 from isc_dask.kernels.bell import CORE, CORE_MASS
 from isc_dask.kernels.scan import excess_z
 from isc_dask.model.region import Region, Window
 from isc_dask.search.density.marginals import reach
 from isc_dask.search.density.scope import Scope
 from isc_dask.search.density.significance import strict_z
+from isc_dask.summaries.boxes import claim, count_free, count_shared
+from isc_dask.summaries.rows import Rows
 
 LEAST_OWN = 0.1  # a parent with fewer rows of its own is only its children's fringe
 OFFSET = 3.0  # times their summed deviations, two bells may differ in a column; half that overall

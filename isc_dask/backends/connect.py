@@ -6,11 +6,11 @@ from typing import Any
 
 import dask
 
+from isc_dask.backends.backend import Backend
+from isc_dask.backends.layout import MOST_UNNAMED_SITES, lay_out, n_threads
+from isc_dask.backends.placement import active_client
+from isc_dask.backends.threads import ThreadBackend
 from isc_dask.model.table import Table
-from isc_dask.sites.backend import Backend
-from isc_dask.sites.layout import MOST_UNNAMED_SITES, lay_out, n_threads
-from isc_dask.sites.placement import active_client
-from isc_dask.sites.threads import ThreadBackend
 
 
 def _client(stack: ExitStack) -> Any:
@@ -37,8 +37,8 @@ def connect(table: Table) -> Iterator[Backend]:
         if client is None:
             yield stack.enter_context(closing(ThreadBackend(lay_out(table))))
         else:
-            from isc_dask.sites.cluster import ClusterBackend
-            from isc_dask.sites.rounds import Link
+            from isc_dask.backends.cluster import ClusterBackend
+            from isc_dask.backends.rounds import Link
 
             sites = lay_out(table, max(MOST_UNNAMED_SITES, len(client.nthreads())))
             yield ClusterBackend(sites, stack.enter_context(closing(Link(sites, client))))

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from isc_dask.counting.sample import Sample
 from isc_dask.kernels import count
+from isc_dask.summaries.sample import Sample
 
 
 def inside(sample: Sample, box: np.ndarray) -> np.ndarray:

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from isc_dask.counting.boxes import count_boxes
-from isc_dask.counting.rows import Rows
 from isc_dask.kernels.bell import ENRICHED
 from isc_dask.model.region import Region, Window
-from isc_dask.search.bumps.steering import steered_windows
+from isc_dask.search.boxes.steering import steered_windows
 from isc_dask.search.density import peaks
 from isc_dask.search.density.marginals import WHOLE
 from isc_dask.search.density.scope import Scope
+from isc_dask.summaries.boxes import count_boxes
+from isc_dask.summaries.rows import Rows
 
 PROPOSAL_Z = 3.0  # proposals are liberal: only the strict z decides what is kept
 GAMBLE = 1.0  # by which the z of a second window may fall short: a third will confirm it

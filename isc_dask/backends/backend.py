@@ -9,9 +9,9 @@ import dask
 import numpy as np
 from dask.delayed import Delayed
 
-from isc_dask.counting.rows import Rows
 from isc_dask.model.sites import Traffic
 from isc_dask.model.table import is_dask
+from isc_dask.summaries.rows import Rows
 
 FAN_IN = 8
 

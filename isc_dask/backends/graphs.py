@@ -13,8 +13,8 @@ from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import Task, TaskRef
 from dask.typing import Key
 
-from isc_dask.sites.backend import read_blocks, reader
-from isc_dask.sites.wire import pack, unpack
+from isc_dask.backends.backend import read_blocks, reader
+from isc_dask.backends.wire import pack, unpack
 
 if TYPE_CHECKING:
     from distributed import Client, Future

@@ -8,10 +8,10 @@ import dask.array as da
 import dask.system
 import numpy as np
 
+from isc_dask.backends.backend import SiteRows
+from isc_dask.backends.graphs import map_at_site
+from isc_dask.backends.placement import active_client, blaming, finish, site_resources
 from isc_dask.model.table import Table, is_dask
-from isc_dask.sites.backend import SiteRows
-from isc_dask.sites.graphs import map_at_site
-from isc_dask.sites.placement import active_client, blaming, finish, site_resources
 
 MOST_UNNAMED_SITES = 16  # further blocks join their neighbours: each site costs a local search
 BLOCK_CELLS = 2**22  # a task of this many cells outweighs its scheduling a hundredfold

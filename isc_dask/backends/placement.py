@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import dask
 
-from isc_dask.counting.encoding import InfiniteValueError
+from isc_dask.summaries.encoding import InfiniteValueError
 
 if TYPE_CHECKING:
     from distributed import Client, Future

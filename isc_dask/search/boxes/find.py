@@ -6,17 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from isc_dask.counting import boxes
-from isc_dask.counting.rows import Rows
 from isc_dask.model.region import Region
 from isc_dask.model.settings import Settings
-from isc_dask.search.bumps.descend import PROPOSAL_Z, descend, distinct
-from isc_dask.search.bumps.nesting import is_fringe, prune
-from isc_dask.search.bumps.steering import steered_windows
+from isc_dask.search.boxes.descend import PROPOSAL_Z, descend, distinct
+from isc_dask.search.boxes.nesting import is_fringe, prune
+from isc_dask.search.boxes.steering import steered_windows
 from isc_dask.search.density import peaks
 from isc_dask.search.density.marginals import Marginals
 from isc_dask.search.density.scope import Scope
 from isc_dask.search.density.significance import N_WINDOWS, strict_z
+from isc_dask.summaries import boxes
+from isc_dask.summaries.rows import Rows
 
 SEEDS_PER_PASS = 16
 SEEDS_PER_COLUMN = 4

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from isc_dask.counting.rows import Rows
+from isc_dask.backends.backend import Backend
+from isc_dask.backends.threads import one_blas_thread
 from isc_dask.describing import describe
 from isc_dask.describing.levels import account_for_levels
 from isc_dask.describing.rerun import Outcome
 from isc_dask.model.settings import Settings
+from isc_dask.pipeline.sampling import Survey, scoped, survey
+from isc_dask.pipeline.search import describe_nodes, search
 from isc_dask.search.density.scope import Scope
 from isc_dask.search.explaining import hierarchy
-from isc_dask.sites.backend import Backend
-from isc_dask.sites.search import describe_nodes, search
-from isc_dask.sites.survey import Survey, scoped, survey
-from isc_dask.sites.threads import one_blas_thread
+from isc_dask.summaries.rows import Rows
 
 FINE_REACH = 4  # bins that were made for one ε can show one this many times smaller
 

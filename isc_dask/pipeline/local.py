@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from isc_dask.counting.boxes import inside
-from isc_dask.counting.rows import LocalRows
-from isc_dask.counting.sample import Sample, count_all
 from isc_dask.describing import describe
 from isc_dask.model.bins import Bins
 from isc_dask.model.region import Region
 from isc_dask.model.settings import Settings
-from isc_dask.search.bumps.find import find_bump_clusters, significant_seeds
+from isc_dask.search.boxes.find import find_bump_clusters, significant_seeds
 from isc_dask.search.density.marginals import Marginals
 from isc_dask.search.density.scope import Scope
 from isc_dask.search.explaining import hierarchy
 from isc_dask.search.explaining.explain import explain
+from isc_dask.summaries.boxes import inside
+from isc_dask.summaries.rows import LocalRows
+from isc_dask.summaries.sample import Sample, count_all
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from isc_dask.counting.encoding import naming_infinities
+from isc_dask.backends import apply
+from isc_dask.backends.backend import Backend
+from isc_dask.backends.connect import connect
+from isc_dask.backends.layout import with_known_chunks
+from isc_dask.backends.threads import one_blas_thread
 from isc_dask.describing import describe, identity, levels
 from isc_dask.describing.past import Past
 from isc_dask.describing.summary import summarise
@@ -15,17 +19,14 @@ from isc_dask.model.cluster import SubspaceCluster
 from isc_dask.model.fitted import Fitted
 from isc_dask.model.settings import Settings
 from isc_dask.model.table import Table
+from isc_dask.pipeline import align, findings
+from isc_dask.pipeline.sampling import survey
+from isc_dask.pipeline.search import describe_nodes, search
+from isc_dask.pipeline.totals import Census, take_census
 from isc_dask.search.density import peaks
 from isc_dask.search.explaining import hierarchy
 from isc_dask.search.explaining.explain import Explanation
-from isc_dask.sites import align, apply, findings
-from isc_dask.sites.backend import Backend
-from isc_dask.sites.census import Census, take_census
-from isc_dask.sites.connect import connect
-from isc_dask.sites.layout import with_known_chunks
-from isc_dask.sites.search import describe_nodes, search
-from isc_dask.sites.survey import survey
-from isc_dask.sites.threads import one_blas_thread
+from isc_dask.summaries.encoding import naming_infinities
 
 STAGES = COUNTING, LOCAL_SEARCH, REFINING, LABELLING = (
     "counting columns",
@@ -95,6 +96,7 @@ def _fit_sites(
         alignment=None,
         skipped=dict(table.skipped),
         notes=(),
+        reading=table.reading,
     )
     notes = findings.notes(fitted, settings, len(explanation.nodes), backend.sites[0].named)
     return replace(fitted, notes=(*table.notes, *notes)), census.labels

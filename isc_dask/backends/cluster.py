@@ -12,13 +12,13 @@ import dask.array as da
 import numpy as np
 from distributed import futures_of
 
+from isc_dask.backends.backend import SiteRows
+from isc_dask.backends.graphs import Blocks
+from isc_dask.backends.layout import rows_per_task
+from isc_dask.backends.placement import blaming, finish
+from isc_dask.backends.rounds import ClusterShards, Link, reduce_tasks
+from isc_dask.backends.wire import pack
 from isc_dask.model.sites import Traffic
-from isc_dask.sites.backend import SiteRows
-from isc_dask.sites.graphs import Blocks
-from isc_dask.sites.layout import rows_per_task
-from isc_dask.sites.placement import blaming, finish
-from isc_dask.sites.rounds import ClusterShards, Link, reduce_tasks
-from isc_dask.sites.wire import pack
 
 
 class ClusterBackend:

@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from isc_dask.counting import binning, sample
-from isc_dask.counting.encoding import Encoder
-from isc_dask.counting.rows import DiscountedRows, JoinedRows, LocalRows, Rows, Tally, add_up
-from isc_dask.counting.sample import Sample
+from isc_dask.backends.backend import Backend, Shards, reader
 from isc_dask.describing.past import Past
 from isc_dask.model.bins import Bins
 from isc_dask.model.region import Region
 from isc_dask.model.settings import Settings
-from isc_dask.search.bumps.find import significant_seeds
+from isc_dask.search.boxes.find import significant_seeds
 from isc_dask.search.density.marginals import Marginals
 from isc_dask.search.density.scope import Scope
 from isc_dask.search.density.significance import valley_z
-from isc_dask.sites.backend import Backend, Shards, reader
+from isc_dask.summaries import binning, sample
+from isc_dask.summaries.encoding import Encoder
+from isc_dask.summaries.rows import DiscountedRows, JoinedRows, LocalRows, Rows, Tally, add_up
+from isc_dask.summaries.sample import Sample
 
 EDGE_ROWS = 4096  # about 18 for each bin
 SEARCH_ROWS = 32_768  # a cluster of 0.1% still has 30 of them

@@ -1,0 +1,1 @@
+"""The only code that knows Dask: tasks, reductions, placement and traffic."""

@@ -1,0 +1,1 @@
+"""The steps of a fit, in order; `fit.py` runs them."""

@@ -1,1 +1,0 @@
-"""Runs the search over the blocks of a table, on threads or on a cluster."""
