@@ -15,7 +15,7 @@ STRIP = 32  # columns whose values are sorted together, within the cache
 CELLS_PER_EPS = 8
 LARGEST = 1e150  # differences between values, and their squares, must not overflow
 
-_DROPPED = np.uint64(36)  # leaves the sign, the exponent and 16 bits: about five digits
+_DROPPED = np.uint64(28)  # leaves the sign, the exponent and 24 bits: about seven digits
 _KEPT = np.uint64(64) - _DROPPED
 _SIGN = np.uint64(1 << 63)
 
@@ -51,9 +51,9 @@ def _read_bits(tally: Tally, origins: np.ndarray) -> list[Values]:
 
 
 def distinct_values(rows: Rows, n_columns: int) -> list[Values]:
-    """Each column's values to about five digits, measured from near its median if need be."""
+    """Each column's values to about seven digits, measured from near its median if need be."""
     origins = np.zeros(n_columns)
-    for _ in range(4):  # each round gains 16 of a float's 52 bits
+    for _ in range(3):  # each round gains 24 of a float's 52 bits
         columns: list[Values] = []
         for tally in rows.ask(count_leading_bits, origins):
             columns += _read_bits(tally, origins[len(columns) :][:STRIP])
