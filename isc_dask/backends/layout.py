@@ -3,23 +3,18 @@
 from dataclasses import replace
 from typing import Any
 
-import dask
 import dask.array as da
-import dask.system
 import numpy as np
 
 from isc_dask.backends.backend import SiteRows
 from isc_dask.backends.graphs import map_at_site
 from isc_dask.backends.placement import active_client, blaming, finish, site_resources
+from isc_dask.backends.pool import compute, n_threads
 from isc_dask.model.table import Table, is_dask
 
 MOST_UNNAMED_SITES = 16  # further blocks join their neighbours: each site costs a local search
 BLOCK_CELLS = 2**22  # a task of this many cells outweighs its scheduling a hundredfold
 SMALLEST_BLOCK_CELLS = 2**18
-
-
-def n_threads() -> int:
-    return int(dask.config.get("num_workers", None) or dask.system.CPU_COUNT)
 
 
 def rows_per_task(n_rows: int, n_columns: int) -> int:
@@ -30,15 +25,23 @@ def rows_per_task(n_rows: int, n_columns: int) -> int:
     return max(int(cells) // n_columns, 1)
 
 
-def _count_rows_at_site(client: Any, site: str, resource: str, values: da.Array) -> da.Array:
+def _n_rows(block: np.ndarray) -> np.ndarray:
+    return np.array([[len(block)]])
+
+
+def _count_rows(values: da.Array) -> list[int]:
+    (counts,) = compute(values.map_blocks(_n_rows, chunks=(1, 1), meta=np.empty((0, 0), int)))
+    return counts[:, 0].tolist()
+
+
+def _count_rows_at_site(client: Any, site: str, resource: str, values: da.Array) -> list[int]:
     futures = map_at_site(client, resource, "rank", len, values)
     try:
         finish(client, futures, {site: resource})
-        chunks = tuple(client.gather(futures)), values.chunks[1]
+        return client.gather(futures)
     finally:
         for future in futures:
             future.release()
-    return da.Array(values.dask, values.name, chunks, meta=values)
 
 
 def with_known_chunks(table: Table) -> Table:
@@ -51,9 +54,11 @@ def with_known_chunks(table: Table) -> Table:
         if np.isnan(values.shape[0]):
             with blaming(part.site):
                 if part.site in pins:
-                    values = _count_rows_at_site(client, part.site, pins[part.site], values)
+                    counts = _count_rows_at_site(client, part.site, pins[part.site], values)
                 else:
-                    values = values.copy().compute_chunk_sizes()
+                    counts = _count_rows(values)
+            chunks = tuple(counts), values.chunks[1]
+            values = da.Array(values.dask, values.name, chunks, meta=values)
         if not values.shape[0]:
             owner = "The table" if part.site is None else f"Site {part.site!r}"
             raise ValueError(f"{owner} has no rows.")

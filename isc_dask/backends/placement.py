@@ -32,19 +32,26 @@ def blaming(site: str | None) -> Iterator[None]:
         raise SiteError(f"Site {site!r} could not be read: {error}") from error
 
 
-def active_client() -> "Client | None":
-    """The client that `compute` would use, if any."""
+def chosen_client() -> "Client | None":
+    """The client that the `scheduler` setting holds, itself or as its `get` method."""
     if "distributed" not in sys.modules:
         return None
-    from distributed import Client, get_client
+    from distributed import Client
 
     chosen = dask.config.get("scheduler", None)
-    if isinstance(chosen, Client):
-        return chosen
-    if chosen in (None, "distributed", "dask.distributed"):
+    owner = getattr(chosen, "__self__", chosen)
+    return owner if isinstance(owner, Client) else None
+
+
+def active_client() -> "Client | None":
+    """The client that `compute` would use, if any."""
+    chosen = dask.config.get("scheduler", None)
+    if "distributed" in sys.modules and chosen in (None, "distributed", "dask.distributed"):
+        from distributed import get_client
+
         with suppress(ValueError):
             return get_client()
-    return None
+    return chosen_client()
 
 
 def _offered(client: "Client") -> set[str]:
@@ -76,14 +83,22 @@ def site_resources(client: "Client | None", sites: Sequence[str | None]) -> dict
     return pins
 
 
+def _wait(futures: Sequence["Future"], seconds: float) -> None:
+    """`distributed.wait` works only on the default client; a future knows its own."""
+    deadline = time.monotonic() + seconds
+    for future in futures:
+        if not future.done():
+            future.exception(timeout=max(deadline - time.monotonic(), 0.01))
+        if future.cancelled():
+            future.result()  # raises, with the reason
+
+
 def finish(client: "Client", futures: Sequence["Future"], pins: Mapping[str, str]) -> None:
     """Wait until all are done or one has failed. Dask would wait for a lost site for ever."""
-    from distributed import wait
-
     deadline = time.monotonic() + GRACE_SECONDS
     while not any(future.status == "error" for future in futures):
         with suppress(TimeoutError):
-            wait(futures, timeout=1)
+            _wait(futures, 1)
             return
         try:
             _require_workers(pins, _offered(client) if pins else set())

@@ -13,9 +13,11 @@ import numpy as np
 from dask.delayed import Delayed
 from threadpoolctl import ThreadpoolController
 
+from isc_dask.backends import pool
 from isc_dask.backends.backend import SiteRows, read_blocks, tree
-from isc_dask.backends.layout import n_threads, rows_per_task
-from isc_dask.backends.placement import blaming
+from isc_dask.backends.layout import rows_per_task
+from isc_dask.backends.placement import blaming, chosen_client
+from isc_dask.backends.pool import n_threads
 from isc_dask.model.sites import Traffic
 from isc_dask.summaries.rows import add_up
 from isc_dask.summaries.sample import Sample
@@ -38,11 +40,11 @@ def _scheduler() -> Any:
     """Threads, even beside a cluster: the rows are here. A user's own local scheduler holds."""
     chosen = dask.config.get("scheduler", None)
     elsewhere = chosen in (None, "processes", "multiprocessing", "distributed", "dask.distributed")
-    return "threads" if elsewhere or hasattr(chosen, "scheduler") else chosen
+    return "threads" if elsewhere or chosen_client() is not None else chosen
 
 
 def compute(tasks: Sequence[Any]) -> tuple[Any, ...]:
-    return dask.compute(*tasks, scheduler=_scheduler(), optimize_graph=False, traverse=False)
+    return pool.compute(*tasks, scheduler=_scheduler(), optimize_graph=False, traverse=False)
 
 
 def call_later(name: str, function: Callable[..., Any], *arguments: Any) -> Delayed:
