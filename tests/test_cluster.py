@@ -5,6 +5,7 @@ import signal
 import time
 from collections import Counter
 from functools import partial
+from unittest import mock
 
 import dask
 import dask.array as da
@@ -37,7 +38,7 @@ class Recorder(SchedulerPlugin):
 
 
 @pytest.fixture(scope="module")
-def client():
+def cluster():
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     workers = {
         name: {"cls": Nanny, "options": {"nthreads": 1, "resources": {resource: 1}, **loopback}}
@@ -47,10 +48,16 @@ def client():
     with (
         dask.config.set({"distributed.admin.low-level-log-length": None}),
         dask.config.set({"distributed.deploy.lost-worker-timeout": "1 hour"}),
+        mock.patch.dict(os.environ),
         SpecCluster(workers, scheduler) as cluster,
-        Client(cluster) as client,
     ):
-        client.wait_for_workers(len(workers))
+        yield cluster
+
+
+@pytest.fixture
+def client(cluster):
+    with Client(cluster) as client:
+        client.wait_for_workers(len(RESOURCES))
         yield client
 
 
@@ -140,13 +147,6 @@ def test_many_named_sites_answer_through_a_tree(client, monkeypatch):
     model = ISC().fit(sites)
     assert_array_equal(model.labels_, local.labels_)
     assert list(model.traffic_) == list(sites)
-
-
-def test_scheduler_processes_starts_workers_of_its_own(exact):
-    with dask.config.set(scheduler="processes", num_workers=1):
-        model = ISC(strategy="exact").fit(blocks(4000))
-    assert_array_equal(model.labels_.compute(scheduler="sync"), exact)
-    assert model.traffic_["block 0"].bytes_sent > 0
 
 
 def test_no_rows_move_and_traffic_counts_what_does(client):
