@@ -1,10 +1,12 @@
 """Saving and loading: nothing is lost, nothing is half written, and damage is noticed."""
 
 import dataclasses
+import itertools
 import json
 import runpy
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import dask.array as da
 import numpy as np
@@ -13,8 +15,9 @@ import zarr
 from distributed import Client
 
 from isc_dask import ISC
+from isc_dask.io import outputs
 from isc_dask.io.store import chunks
-from isc_dask.io.store.models import load_model, save_model
+from isc_dask.io.store.models import load_missing, load_model, save_model
 from isc_dask.io.store.records import Packer, unpack
 
 STORES = Path(__file__).parent / "stores"
@@ -198,6 +201,59 @@ def test_a_kill_at_any_rename_leaves_a_whole_store(save, path, monkeypatch, tmp_
     assert [len(load_model(store)[2]) for store in stores] == [1000, 5, 5]
     ISC.load(stores[0]).save(stores[0], overwrite=True)
     assert stores[0].is_dir() and len(load_model(stores[0])[2]) == 1000
+
+
+def interrupting(patch, name, call, interruption):
+    """Run `interruption` just before this call of a Zarr function, and no other."""
+    function, calls = getattr(zarr, name), itertools.count()
+
+    def interrupted(*arguments, **options):
+        if next(calls) == call:
+            patch.undo()
+            interruption()
+        return function(*arguments, **options)
+
+    patch.setattr(zarr, name, interrupted)
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_a_load_that_a_save_overtakes_gets_the_new_model(save, path, lazy):
+    def save_labels(labels):
+        save(da.from_array(labels) if lazy else labels, overwrite=True)
+
+    newer = LABELS[:900][::-1]  # as many chunks as before, so only the checksums differ
+    save_labels(LABELS)
+    with mock.patch.object(zarr, "open_array", wraps=zarr.open_array) as opened:
+        load_model(path)
+    last = opened.call_count - 1
+    for call in (0, 1, last - 1, last):
+        save_labels(LABELS)
+        with pytest.MonkeyPatch.context() as patch:
+            interrupting(patch, "open_array", call, lambda: save_labels(newer))
+            labels = load_model(path)[2]
+        assert_same(np.asarray(labels), newer)
+
+
+@pytest.mark.parametrize("read", ["model", "missing", "lazy labels"])
+def test_a_read_between_the_renames_of_a_save_succeeds(save, path, read):
+    save(da.from_array(LABELS), missing=["-9"])
+    lazy = load_model(path)[2]
+    opener, reading, expected = {
+        "model": ("open_group", lambda: np.asarray(load_model(path)[2]), LABELS),
+        "missing": ("open_group", lambda: load_missing(path), ["-9"]),
+        "lazy labels": ("open_array", lambda: lazy.compute(scheduler="sync"), LABELS),
+    }[read]
+    with pytest.MonkeyPatch.context() as patch:
+        interrupting(patch, opener, 0, lambda: path.rename(path.with_name(".model.zarr.replaced")))
+        assert_same(reading(), expected)
+    assert not path.exists()
+
+
+def test_a_store_that_never_stands_still_is_not_called_damaged(save, path, monkeypatch):
+    save(LABELS)
+    monkeypatch.setattr(outputs, "MOST_READS", 2)
+    with pytest.raises(OSError, match="replaced during each of 2 attempts"):
+        outputs.read_whole(path, lambda: save(LABELS, overwrite=True))
 
 
 DAMAGE = {

@@ -3,11 +3,14 @@
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 Location = str | os.PathLike[str]
+MOST_READS = 100  # of a folder that is replaced again and again
+_Read = TypeVar("_Read")
 
 
 def local_path(path: Location) -> Path:
@@ -69,6 +72,38 @@ def _set_aside(folder: Path) -> Path:
 def surviving(folder: Path) -> Path:
     """The folder, or its old contents if `replacing_folder` was killed between its two renames."""
     return _set_aside(folder) if not folder.exists() and _set_aside(folder).exists() else folder
+
+
+def _identity(folder: Path) -> tuple[int, int] | None:
+    """Inode numbers are used again, so the time of the last change counts too."""
+    try:
+        status = folder.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_ctime_ns
+
+
+def _state(folder: Path) -> list[tuple[int, int] | None]:
+    """Changes with each rename of `replacing_folder`, even one between two of these looks."""
+    return [_identity(one) for one in (folder, _set_aside(folder), folder)]
+
+
+def read_whole(folder: Path, read: Callable[[], _Read]) -> _Read:
+    """What `read` returns or raises in a run during which `replacing_folder` renamed nothing.
+
+    A lock would need a writable folder, and would let a stopped reader hold up every save.
+    """
+    for _ in range(MOST_READS):
+        before = _state(folder)
+        try:
+            result = read()
+        except Exception:
+            if _state(folder) == before:
+                raise
+        else:
+            if _state(folder) == before:
+                return result
+    raise OSError(f"{folder} was replaced during each of {MOST_READS} attempts to read it.")
 
 
 def _discard(folder: Path) -> None:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import zarr
 
-from isc_dask.io.outputs import surviving
+from isc_dask.io.outputs import read_whole, surviving
 
 CHUNK_LENGTH = 2**20
 
@@ -92,7 +92,9 @@ def read_array(store: Path, name: str, checksums: Sequence[int], lazy: bool = Fa
 
     key = f"stored-{name}-{uuid.uuid4().hex}"
     sizes = tuple(min(length, n_values - start) for start in range(0, n_values, length))
-    graph = {(key, number): (read,) for number, read in enumerate(reads)}
+    graph = {
+        (key, number): (partial(read_whole, store, read),) for number, read in enumerate(reads)
+    }
     return da.Array(graph, key, (sizes,), dtype=array.dtype)
 
 

@@ -14,6 +14,7 @@ from isc_dask.io.outputs import (
     already_exists,
     check_parent,
     local_path,
+    read_whole,
     replacing_folder,
     surviving,
 )
@@ -86,6 +87,10 @@ def save_model(
 def load_model(path: Location) -> tuple[dict[str, Any], Fitted, Any]:
     """Return the parameters, the model and the labels, which are lazy if they were when saved."""
     store = local_path(path)
+    return read_whole(store, lambda: _load(store))
+
+
+def _load(store: Path) -> tuple[dict[str, Any], Fitted, Any]:
     model = _checked_model(store)
     try:
         pools = {
@@ -105,7 +110,8 @@ def load_model(path: Location) -> tuple[dict[str, Any], Fitted, Any]:
 
 
 def load_missing(path: Location) -> list[str]:
-    return list(_checked_model(local_path(path))["missing"])
+    store = local_path(path)
+    return list(read_whole(store, lambda: _checked_model(store))["missing"])
 
 
 def _digest(model: Any) -> str:
