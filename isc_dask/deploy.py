@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shlex
 import tomllib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,8 +11,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import dask
 from dask.utils import parse_timedelta
 from distributed import Client, LocalCluster, Security
+from distributed.comm import get_address_host
 from distributed.exceptions import WorkerStartTimeoutError
 
 from isc_dask.extras import require
@@ -55,7 +58,15 @@ def _read(path: Path) -> _Config:
         raise ValueError("workers must not be negative")
     if not config.wait[:1].isdigit():
         raise ValueError(f'wait must be a time such as "10 minutes"; got {config.wait!r}')
+    security = config.options.get("security", False)
+    if not isinstance(security, bool):
+        raise ValueError(f"security must be true or false; got {security!r}")
     return config
+
+
+def _without_false_security(options: dict[str, Any]) -> dict[str, Any]:
+    """Dask's clusters take None for no TLS, which TOML cannot say."""
+    return options | {"security": options.get("security") or None}
 
 
 def _start_local(config: _Config) -> LocalCluster:
@@ -65,30 +76,59 @@ def _start_local(config: _Config) -> LocalCluster:
         "dashboard_address": LOOPBACK,
         "worker_dashboard_address": LOOPBACK,
     }
-    return LocalCluster(**defaults | config.options)
+    return LocalCluster(**defaults | _without_false_security(config.options))
+
+
+class _JobSecurity(Security):
+    """dask-jobqueue writes the workers' paths into a shell script without quoting them."""
+
+    def get_tls_config_for_role(self, role: str) -> dict[str, Any]:
+        tls = super().get_tls_config_for_role(role)
+        if role == "worker":
+            tls |= {part: shlex.quote(tls[part]) for part in ("ca_file", "cert", "key")}
+        return tls
 
 
 def _key_for_this_run(shared: str, stack: ExitStack) -> Security:
     """In a private folder that goes with the cluster: dask-jobqueue's own files can outlast it."""
-    folder = TemporaryDirectory(prefix=".isc-dask-", dir=Path(shared).expanduser().resolve())
+    parent = Path(os.path.expandvars(shared)).expanduser().resolve()
+    if not parent.is_dir():
+        raise ValueError(f"shared_temp_directory is {parent}, which is no folder")
+    folder = TemporaryDirectory(prefix=".isc-dask-", dir=parent)
     made, file = Security.temporary(), Path(stack.enter_context(folder), "key.pem")
     file.write_text(made.tls_worker_key + made.tls_worker_cert)
     roles = (f"tls_{role}_cert" for role in ("client", "scheduler", "worker"))
     files = dict.fromkeys([*roles, "tls_ca_file", "tls_worker_key"], str(file))
-    return Security(require_encryption=True, **files)
+    return _JobSecurity(require_encryption=True, **files)
+
+
+def _arguments(name: str, given: Any) -> list[Any]:
+    if not isinstance(given, list | tuple):
+        raise ValueError(f"{name} must be a list; got {given!r}")
+    return list(given)
 
 
 def _start_queue(config: _Config, stack: ExitStack) -> Any:
+    start = getattr(require("dask_jobqueue", "cluster"), _QUEUES[config.kind])
     options: dict[str, Any] = {"interface": "lo", "n_workers": config.workers or 1}
-    options |= config.options
-    if options.get("security") is True:
-        options["security"] = _key_for_this_run(options.get("shared_temp_directory", "."), stack)
-    scheduler, extra = options.pop("scheduler_options", {}), options.pop("worker_extra_args", [])
-    return getattr(require("dask_jobqueue", "cluster"), _QUEUES[config.kind])(
-        scheduler_options={"dashboard_address": LOOPBACK} | scheduler,
-        worker_extra_args=["--dashboard-address", LOOPBACK, *extra],
-        **options,
-    )
+    options |= _without_false_security(config.options)
+    section = f"jobqueue.{options.get('config_name') or config.kind}"
+
+    def setting(name: str) -> Any:
+        return dask.config.get(f"{section}.{name}", None)
+
+    if options["security"]:
+        shared = options.get("shared_temp_directory") or setting("shared-temp-directory") or "."
+        options["security"] = _key_for_this_run(shared, stack)
+    # Once it is given any arguments, dask-jobqueue ignores the site's. "extra" is their old name.
+    site = setting("worker-extra-args") or setting("extra") or []
+    options["worker_extra_args"] = [
+        *_arguments(f"{section}.worker-extra-args", site),
+        *("--dashboard-address", LOOPBACK),
+        *_arguments("worker_extra_args", options.get("worker_extra_args", [])),
+    ]
+    scheduler = {"dashboard_address": LOOPBACK} | options.pop("scheduler_options", {})
+    return start(scheduler_options=scheduler, **options)
 
 
 def _start_ranks(config: _Config, stack: ExitStack) -> Client | None:
@@ -103,6 +143,12 @@ def _start_ranks(config: _Config, stack: ExitStack) -> Client | None:
     return client
 
 
+def join_scheduler(address: str, **options: Any) -> Client:
+    """The default client of a running scheduler."""
+    get_address_host(address)  # a Client that fails on a malformed address stays the default
+    return Client(address, **{"timeout": CONNECT_SECONDS} | options)
+
+
 def _join(config: _Config, folder: Path) -> Client:
     security = None
     if config.tls:
@@ -115,8 +161,7 @@ def _join(config: _Config, folder: Path) -> Client:
             tls_client_key=str(files["key"]),
             require_encryption=True,
         )
-    options = {"timeout": CONNECT_SECONDS} | config.options
-    return Client(config.address, security=security, **options)
+    return join_scheduler(config.address, security=security, **config.options)
 
 
 def _open(config: _Config, folder: Path, stack: ExitStack) -> Client | None:

@@ -1,13 +1,18 @@
 """The shipped cluster files. Slurm, PBS and MPI themselves are not needed."""
 
+import os
 import re
+import shlex
 import shutil
+import signal
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
+import dask
+import dask_jobqueue  # noqa: F401  (its defaults must be there before a test sets others)
 import pytest
 from distributed import Client, LocalCluster, Security
 from numpy.testing import assert_array_equal
@@ -38,6 +43,81 @@ def test_jobs_use_tls_and_loopback(tmp_path, monkeypatch, kind, directive):
     for expected in (directive, "tls://127.0.0.1:", "--dashboard-address 127.0.0.1:0"):
         assert expected in script
     assert not list(tmp_path.iterdir()), "the run's key is removed"
+
+
+@contextmanager
+def queue(kind, **options):
+    """The shipped file's cluster, without jobs. An option of None is left out."""
+    config = deploy._read(CONFIGS / f"{kind}.toml")
+    config.options.update(options, n_workers=0)
+    for key in [key for key, value in options.items() if value is None]:
+        del config.options[key]
+    with ExitStack() as stack, deploy._start_queue(config, stack) as cluster:
+        yield cluster
+
+
+def worker_of_one_job(cluster):
+    """Run the job's script as a node would, and return what the scheduler knows of its worker."""
+    line = ["bash", "-c", cluster.job_script()]
+    with subprocess.Popen(line, start_new_session=True) as job, Client(cluster) as client:
+        try:
+            while not (workers := client.scheduler_info()["workers"]):
+                with pytest.raises(subprocess.TimeoutExpired):  # or the worker has given up
+                    job.wait(0.1)
+        finally:
+            if job.poll() is None:
+                os.killpg(job.pid, signal.SIGKILL)
+    return next(iter(workers.items()))
+
+
+@pytest.mark.parametrize("kind", ["slurm", "pbs"])
+@pytest.mark.parametrize("section", [None, "my-site"])
+def test_the_sites_worker_arguments_come_before_the_files(kind, section):
+    site = dask.config.get(f"jobqueue.{kind}") | {"worker-extra-args": ["--resources", "site-a=1"]}
+    options = {"security": None, "config_name": section, "worker_extra_args": ["--lifetime", "1h"]}
+    with dask.config.set({f"jobqueue.{section or kind}": site}), queue(kind, **options) as cluster:
+        script = cluster.job_script()
+    assert "--resources site-a=1 --dashboard-address 127.0.0.1:0 --lifetime 1h" in script
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs the interface lo")
+def test_a_job_joins_from_a_key_folder_of_any_name(tmp_path, monkeypatch):
+    shared = tmp_path / "Bob's keys; $(touch ran)"
+    shared.mkdir()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SCRATCH", str(shared))
+    with (
+        dask.config.set({"jobqueue.slurm.worker-extra-args": ["--resources", "site-a=1"]}),
+        queue("slurm", shared_temp_directory="$SCRATCH", nanny=False) as cluster,
+    ):
+        address, worker = worker_of_one_job(cluster)
+    assert address.startswith("tls://127.0.0.1:") and worker["resources"] == {"site-a": 1}
+    assert list(tmp_path.rglob("*")) == [shared]
+
+
+def test_the_key_goes_to_the_sites_shared_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    with (
+        dask.config.set({"jobqueue.pbs.shared-temp-directory": "$TMPDIR"}),
+        queue("pbs", shared_temp_directory=None) as cluster,
+    ):
+        (key,) = tmp_path.glob(".isc-dask-*/key.pem")
+        assert str(key.resolve()) in shlex.split(cluster.job_script(), comments=True)
+
+
+@pytest.mark.parametrize("kind", ["slurm", "pbs"])
+def test_jobs_without_security_use_tcp(kind):
+    with queue(kind, security=False) as cluster:
+        script = cluster.job_script()
+    assert "tcp://127.0.0.1:" in script and "tls" not in script
+
+
+def test_a_local_cluster_without_security_uses_tcp(tmp_path):
+    path = tmp_path / "plain.toml"
+    options = 'security = false\nprocesses = false\nprotocol = "tcp://"'
+    path.write_text(f'kind = "local"\nworkers = 1\n[options]\n{options}')
+    with open_cluster(path) as client:
+        assert client.scheduler.address.startswith("tcp://127.0.0.1:")
 
 
 def test_mpi_ranks_other_than_the_client_yield_none(monkeypatch):
@@ -118,7 +198,15 @@ def test_waiting_for_workers_ends_with_a_count(over_tls):
         ('kind = "local"\nwait = "5 moons"', "moons"),
         ('kind = "local"\n[tls]\nca = "ca.pem"', "only for kind"),
         ('kind = "running"', "needs the address"),
+        ('kind = "running"\naddress = "nonsense://127.0.0.1:1"', "nonsense"),
+        ('kind = "running"\naddress = "tcp://127.0.0.1:port"', "port"),
         ('kind = "slurm"\n[options]\nmemory = "1GB"', "cores"),
+        ('kind = "slurm"\n[options]\nsecurity = "yes"', "security must be true or false"),
+        ('kind = "slurm"\n[options]\nworker_extra_args = "--nanny"', "must be a list"),
+        (
+            'kind = "pbs"\n[options]\nsecurity = true\nshared_temp_directory = "$NOT_SET"',
+            "NOT_SET, which is no folder",
+        ),
         ((CONFIGS / "multi_site.toml").read_text(), "do not exist: .*ca.pem"),
     ],
 )
