@@ -10,8 +10,6 @@ from tqdm import tqdm
 from isc_dask.cli.terminal import warn
 from isc_dask.kernels.cache import announcing_compilation
 
-_CONNECT_SECONDS = 10
-
 
 @contextmanager
 def scheduler(arguments: Namespace) -> Iterator[bool]:
@@ -25,9 +23,9 @@ def scheduler(arguments: Namespace) -> Iterator[bool]:
         with open_cluster(arguments.cluster) as client:
             yield client is not None
     elif arguments.scheduler:
-        from distributed import Client
+        from isc_dask.deploy import join_scheduler
 
-        with Client(arguments.scheduler, timeout=_CONNECT_SECONDS) as client:
+        with join_scheduler(arguments.scheduler) as client:
             if not client.nthreads():
                 warn(f"Waiting for a worker to join {arguments.scheduler}.")
                 client.wait_for_workers(1)
