@@ -38,6 +38,8 @@ class ISC(ClusterMixin, BaseEstimator):
 
     Parameters
     ----------
+    n_clusters : "auto" or int
+        Exactly this many labels. "auto" chooses, and gives none if one bell explains the table.
     eps : "auto", float, dict or list
         DBSCAN's ε, in each column's own units: one number, a dict by column name or index, or a
         list of those with one per level. Columns and levels that are left out are automatic.
@@ -87,6 +89,7 @@ class ISC(ClusterMixin, BaseEstimator):
     def __init__(
         self,
         *,
+        n_clusters: int | str = "auto",
         eps: Any = "auto",
         min_samples: Any = "auto",
         min_cluster_size: int | str = "auto",
@@ -97,6 +100,7 @@ class ISC(ClusterMixin, BaseEstimator):
         strategy: str = "merge",
         align_sites: bool = False,
     ) -> None:
+        self.n_clusters = n_clusters
         self.eps = eps
         self.min_samples = min_samples
         self.min_cluster_size = min_cluster_size
@@ -108,77 +112,176 @@ class ISC(ClusterMixin, BaseEstimator):
         self.align_sites = align_sites
 
     def fit(self, X: Any, y: Any = None, *, progress: Callable[[str], None] | None = None) -> Self:
-        """Find the clusters of a table, or of `{"site name": table}`.
+        """Find the clusters of a table.
 
-        A table is an array, a data frame, a Dask array or frame, or a Zarr array, with NaN for
-        missing values. `progress` is called with the name of each stage as it begins.
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_columns), or dict from site names to tables
+            An array, a data frame, a Dask array or frame, or a Zarr array. NaN is missing.
+        y : ignored
+        progress : callable, optional
+            Is called with the name of each stage as it begins.
+
+        Returns
+        -------
+        self : ISC
         """
         return self._fit(as_table(X), None, progress)
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
-        """Take in more rows or sites, without the earlier ones. `labels_` covers these rows."""
+        """Take in more rows or sites, without the earlier ones.
+
+        Parameters
+        ----------
+        X : table, or dict from site names to tables
+            The new rows, with the columns of the first batch. `labels_` will cover these only.
+        y : ignored
+
+        Returns
+        -------
+        self : ISC
+        """
         if not hasattr(self, "fitted_"):
             return self.fit(X)
         return self._fit(self._as_fitted_table(X), self.fitted_, None)
 
     def predict(self, X: Any, *, noise: str = "keep", site: str | None = None) -> Any:
-        """Each row's label. With `noise="nearest"`, noise gets its nearest cluster's instead of -1.
+        """Each row's label.
 
-        Columns are matched by name if they have names. A model with aligned sites needs to know
-        which `site` the rows are from.
+        Parameters
+        ----------
+        X : table, or dict from site names to tables
+            Columns are matched by name if they have names.
+        noise : "keep" or "nearest"
+            With "nearest", noise gets its nearest cluster's label instead of -1.
+        site : str, optional
+            Whose rows these are. A model with aligned sites needs to know.
+
+        Returns
+        -------
+        labels : array of shape (n_rows,)
+            A Dask array if `X` is lazy.
         """
         if noise not in ("keep", "nearest"):
             raise ValueError(f"noise must be 'keep' or 'nearest'; got {noise!r}.")
-        table = align.aligned(self._as_fitted_table(X), self.fitted_.alignment, site)
-        fitted = self.fitted_
+        table, fitted = self._as_aligned_table(X, site), self.fitted_
         labeller = Labeller(fitted.assigner) if noise == "keep" else NearestLabeller(fitted)
         return apply.map_rows(table, labeller.labels, np.int32)
 
     def membership(self, X: Any, *, site: str | None = None) -> Any:
-        """(n_rows, n_clusters) of bool, with overlap and nesting: a parent holds its children."""
-        table = align.aligned(self._as_fitted_table(X), self.fitted_.alignment, site)
-        labeller = Labeller(self.fitted_.assigner)
+        """Every cluster that holds each row, with overlap and nesting.
+
+        Parameters
+        ----------
+        X, site
+            As in `predict`.
+
+        Returns
+        -------
+        members : array of bool of shape (n_rows, n_clusters)
+            Column `i` is `clusters_[i]`. A parent holds its children's rows.
+        """
+        table, labeller = self._as_aligned_table(X, site), Labeller(self.fitted_.assigner)
         return apply.map_rows(table, labeller.membership, bool, len(self.clusters_))
 
     def summary(self) -> "pd.DataFrame":
-        """One row per cluster: its size, strength, parents, columns and rule."""
+        """The clusters as a table.
+
+        Returns
+        -------
+        summary : DataFrame
+            By label: the attributes of `SubspaceCluster`, and its rule as `query` and `sql`.
+        """
         from isc_dask.display.frame import summary_frame
 
         check_is_fitted(self)
         return summary_frame(self.fitted_)
 
-    def linkage(self, method: str = "single") -> np.ndarray:
-        """A SciPy linkage matrix over the clusters that own a label, by Subspace Distance.
+    def linkage(self, method: str = "single", *, n_clusters: int | None = None) -> np.ndarray:
+        """The order in which clusters join, for SciPy's `dendrogram`.
 
-        `method` is "single", "complete" or "average". Leaf `i` is `clusters_[i]`.
+        Parameters
+        ----------
+        method : "tree", "single", "complete" or "average"
+            As in `cut`.
+        n_clusters : int, optional
+            Reach into the tree: leaf `i` is label `i` of `cut(n_clusters, method=method)`. By
+            default it is `clusters_[i]`, for the clusters that own a label.
+
+        Returns
+        -------
+        links : array of shape (n_leaves - 1, 4)
+            Heights are Subspace Distances. Below the fit's labels they only give the order.
         """
         from isc_dask.analysis.agglomerate import linkage_matrix
 
         check_is_fitted(self)
-        return linkage_matrix(self.fitted_, method)
+        return linkage_matrix(self.fitted_, method, n_clusters)
 
-    def cut(self, n_clusters: int, *, method: str = "average", X: Any = None) -> Any:
-        """`labels_`, or the labels of `X`, with the nearest clusters joined into `n_clusters`."""
+    def cut(self, n_clusters: int, *, method: str = "tree", X: Any = None) -> Any:
+        """Labels that are coarser or finer than the fit's, without fitting again.
+
+        Parameters
+        ----------
+        n_clusters : int
+            Fewer than the fit's labels join those. More divide them along the tree that they were
+            cut from; boxes have none.
+        method : "tree", "single", "complete" or "average"
+            How labels join: along their tree, or by that link on the Subspace Distance. Labels
+            that are not all from one tree take "tree" as "average".
+        X : table, optional
+            The rows to label. By default, those of `labels_`.
+
+        Returns
+        -------
+        labels : array of shape (n_rows,)
+            From 0 to `n_clusters - 1`, largest first. Noise stays -1.
+        """
         from isc_dask.analysis.agglomerate import cut_labels
 
         check_is_fitted(self)
-        labels = self.labels_ if X is None else self.predict(X)
-        return cut_labels(self.fitted_, labels, n_clusters, method)
+        labels, leaves = self.labels_, self._leaves
+        if X is not None:
+            table, labeller = self._as_aligned_table(X), Labeller(self.fitted_.assigner)
+            labels = apply.map_rows(table, labeller.labels, np.int32)
+            if leaves is not None and n_clusters > self.fitted_.n_labels:
+                leaves = apply.map_rows(table, labeller.leaves, np.int16)
+        return cut_labels(self.fitted_, labels, leaves, n_clusters, method)
 
     def neighbors(
         self, X: Any, query: Any, *, cluster: int | None = None, n_neighbors: int = 5
     ) -> "Neighbors":
-        """The rows of `X` most like `query` in the subspace of `clusters_[cluster]`, exactly.
+        """The rows most like a query in one cluster's subspace, exactly, in one pass.
 
-        By default the subspace is that of the query's own cluster.
+        Parameters
+        ----------
+        X : table, or dict from site names to tables
+            The rows to search.
+        query : vector, Series, dict by column, or table of many
+        cluster : int, optional
+            The label whose subspace is used. By default, the query's own.
+        n_neighbors : int
+
+        Returns
+        -------
+        neighbors : Neighbors
+            Their `indices` and `distances`, nearest first.
         """
         from isc_dask.analysis.neighbors import find_neighbors
 
-        table = align.aligned(self._as_fitted_table(X), self.fitted_.alignment)
+        table = self._as_aligned_table(X)
         return find_neighbors(self.fitted_, table, query, cluster, n_neighbors)
 
     def save(self, path: Any, *, overwrite: bool = False) -> None:
-        """Write the model and its labels to a Zarr store, which holds no rows and no pickle."""
+        """Write the model and its labels to a Zarr store, which holds no rows and no pickle.
+
+        Parameters
+        ----------
+        path : str or path
+            A folder on a local or mounted disk.
+        overwrite : bool
+            Replace a model that is there. Anything else is never replaced.
+        """
         from isc_dask.io.store.models import save_model
 
         check_is_fitted(self)
@@ -186,11 +289,25 @@ class ISC(ClusterMixin, BaseEstimator):
 
     @classmethod
     def load(cls, path: Any) -> Self:
-        """The model that `save` wrote. It predicts exactly as that one did."""
+        """Read a saved model.
+
+        Parameters
+        ----------
+        path : str or path
+            A store that `save` wrote, in this release or an earlier one.
+
+        Returns
+        -------
+        model : ISC
+            It predicts exactly as the saved one did.
+        """
         from isc_dask.io.store.models import load_model
 
         parameters, fitted, labels = load_model(path)
-        return cls(**parameters)._adopt(fitted, labels)
+        return cls(**parameters)._adopt(fitted, labels, None)
+
+    def _as_aligned_table(self, X: Any, site: str | None = None) -> Table:
+        return align.aligned(self._as_fitted_table(X), self.fitted_.alignment, site)
 
     def _as_fitted_table(self, X: Any) -> Table:
         check_is_fitted(self)
@@ -204,10 +321,10 @@ class ISC(ClusterMixin, BaseEstimator):
         with announcing_compilation(_log.warning):
             return self._adopt(*fit_table(table, settings, previous, progress or _log.debug))
 
-    def _adopt(self, fitted: Fitted, labels: Any) -> Self:
-        """Become this fitted model."""
+    def _adopt(self, fitted: Fitted, labels: Any, leaves: Any) -> Self:
+        """Become this fitted model. `leaves` has each labelled row's place in its tree."""
         self.fitted_ = fitted
-        self.labels_ = labels
+        self.labels_, self._leaves = labels, leaves
         self.clusters_ = list(fitted.clusters)
         self.preferences_ = list(fitted.preferences)
         self.ranking_ = np.array([preference.dimension for preference in fitted.preferences])

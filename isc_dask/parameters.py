@@ -112,12 +112,17 @@ def resolve(parameters: Mapping[str, Any], names: Sequence[str]) -> Settings:
     )
     lengths = [len(value) for value in (eps, min_samples) if _is_list(value)]
     n_levels = max([0, *lengths, *include, *exclude]) + 1
+    radii = _thresholds("eps", eps, names, n_levels)
+    n_clusters = _count("n_clusters", parameters["n_clusters"], 0) or None
+    # What the user asks for needs no significance.
+    fewest = 1 if n_clusters or not np.isnan(radii).all() else FEWEST_ROWS
     settings = Settings(
-        eps=_thresholds("eps", eps, names, n_levels),
+        eps=radii,
         min_samples=_thresholds("min_samples", min_samples, names, n_levels),
         included=_choices("include", include, names, n_levels),
         excluded=_choices("exclude", exclude, names, n_levels),
-        min_cluster_size=_count("min_cluster_size", parameters["min_cluster_size"], FEWEST_ROWS),
+        n_clusters=n_clusters,
+        min_cluster_size=_count("min_cluster_size", parameters["min_cluster_size"], fewest),
         max_dimensions=_count("max_dimensions", parameters["max_dimensions"], len(names)),
         target_quality=None if _is_auto(target) else float(target),
         merge=parameters["strategy"] == "merge",

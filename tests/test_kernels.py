@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
+from isc_dask.search.groups import dependence
 from scipy.stats import chi2_contingency
 
 from isc_dask.kernels import bell, pieces, scan
-from isc_dask.labelling.owners import BumpPicker, nearest_piece
-from isc_dask.model.assigner import MISS, BumpTables
-from isc_dask.search.groups import dependence
+from isc_dask.labelling.owners import BoxPicker, nearest_piece
+from isc_dask.model.assigner import MISS, BoxTables
 from isc_dask.summaries import binning, boxes, sample
 from isc_dask.summaries.encoding import Encoder, tiles
 from isc_dask.summaries.rows import LocalRows
@@ -91,16 +91,16 @@ def test_a_box_is_counted_with_each_of_its_windows_lifted(seed):
 
 
 @pytest.mark.parametrize("n_bumps", [1, 7, 64, 70])
-def test_the_best_bump_is_the_best_of_those_missed_at_most_once(n_bumps):
+def test_the_best_box_is_the_best_of_those_missed_at_most_once(n_bumps):
     rng, missing = np.random.default_rng(n_bumps), 9
     columns = np.concatenate([rng.permutation(8)[:3] for _ in range(n_bumps)])
     scores = rng.choice([MISS - 1, 0.5, 2.25, 7.125], (3 * n_bumps, missing + 1)).astype("f4")
     scores[:, missing] = 0
     priors = rng.integers(-9, 2, n_bumps).astype("f4")
     windows = np.column_stack([columns, 0 * columns, 0 * columns])
-    tables = BumpTables(np.arange(n_bumps + 1) * 3, windows, scores, priors, None)
+    tables = BoxTables(np.arange(n_bumps + 1) * 3, windows, scores, priors, None)
     codes = rng.integers(missing + 1, size=(300, 8)).astype(np.uint16)
-    for row, winner in zip(codes, BumpPicker(tables)(codes), strict=True):
+    for row, winner in zip(codes, BoxPicker(tables)(codes), strict=True):
         own = scores[np.arange(len(columns)), row[columns]].reshape(n_bumps, 3)
         seen = (row[columns] != missing).reshape(n_bumps, 3).any(axis=1)
         odds = np.r_[0, np.where(seen & ((own < MISS).sum(axis=1) < 2), priors + own.sum(1), 0)]

@@ -303,7 +303,7 @@ def test_altered_or_newer_metadata_is_refused(path, file, old, new, message):
 
 def test_version_1_loads_predicts_and_learns():
     model = ISC.load(STORES / "version_1.zarr")
-    assert len(model.fitted_.assigner.bumps.priors) and model.fitted_.assigner.splits
+    assert len(model.fitted_.assigner.boxes.priors) and model.fitted_.assigner.trees
     assert list(model.sites_) == ["north", "south"]
     assert model.exclude == {3: ["c"]}
     assert_same(model.predict(make_sites()), model.labels_)

@@ -27,7 +27,7 @@ class Labelled:
 
 def label(sample: Sample, assigner: Assigner) -> Labelled:
     labeller = Labeller(assigner)
-    owners, labels = labeller.owners(sample.codes), np.empty(len(sample.codes), np.int32)
+    owners, labels = labeller.owners(sample.codes)[0], np.empty(len(sample.codes), np.int32)
     labeller.tally(owners, labels, np.zeros((2, len(assigner.within)), np.int64))
     return Labelled(sample, labels, owners, np.ascontiguousarray(labeller.members(owners).T))
 

@@ -11,6 +11,7 @@ _COLUMNS = {
     "n_labelled": "int64",
     "level": "int64",
     "strength": "float64",
+    "separated": "bool",
     "parents": object,
     "columns": object,
     "bounds": object,

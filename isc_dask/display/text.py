@@ -18,12 +18,13 @@ def headline(fitted: Fitted) -> str:
 
 
 def cluster_figures(fitted: Fitted, most: int) -> dict[str, list[str]]:
-    """By heading, the figures of the first clusters. "inside" is there only if any is nested."""
+    """By heading, the figures of the first clusters. A heading with no figures is left out."""
     clusters, labels = fitted.clusters[:most], fitted.labels_by_id
     figures = {
         "rows": [f"{cluster.size:,}" for cluster in clusters],
         "share": [format_share(cluster.size / fitted.n_rows) for cluster in clusters],
         "strength": [f"{cluster.strength:.2f}" for cluster in clusters],
+        "border": ["" if cluster.separated else "overlapping" for cluster in clusters],
         "inside": [",".join(str(labels[one]) for one in cluster.parents) for cluster in clusters],
     }
     return {heading: cells for heading, cells in figures.items() if any(cells)}

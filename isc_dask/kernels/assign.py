@@ -9,7 +9,7 @@ from isc_dask.kernels.jit import kernel
 def _shortlist(
     codes: np.ndarray, used: np.ndarray, misses: np.ndarray, rows: np.ndarray
 ) -> np.ndarray:
-    """List in `rows[b]` the rows that miss bump `b` at most once, and return how many they are."""
+    """List in `rows[b]` the rows that miss box `b` at most once, and return how many they are."""
     one, everyone = np.uint64(1), ~np.uint64(0) >> np.uint64(64 - len(rows))
     left, waiting = np.empty(len(codes), np.uint64), np.empty(len(codes) + 1, np.uint32)
     n_waiting, n_listed = np.uint64(0), np.zeros(len(rows), np.uint32)
@@ -21,22 +21,22 @@ def _shortlist(
             once |= missed
         left[row], waiting[n_waiting] = ~twice & everyone, row
         n_waiting += np.uint64(left[row] != 0)
-    # One bump of every row at a time, since a loop over each row's own would be mispredicted.
+    # One box of every row at a time, since a loop over each row's own would be mispredicted.
     while n_waiting:
         n_rows, n_waiting = n_waiting, np.uint64(0)
         for at in range(n_rows):
             listed = waiting[at]
             lowest = left[listed] & (~left[listed] + one)
-            bump = np.uint64((np.float64(lowest).view(np.int64) >> 52) - 1023)
-            rows[bump, n_listed[bump]], waiting[n_waiting] = listed, listed
-            n_listed[bump] += 1
+            box = np.uint64((np.float64(lowest).view(np.int64) >> 52) - 1023)
+            rows[box, n_listed[box]], waiting[n_waiting] = listed, listed
+            n_listed[box] += 1
             left[listed] ^= lowest
             n_waiting += np.uint64(left[listed] != 0)
     return n_listed
 
 
 @kernel
-def best_bump(
+def best_box(
     codes: np.ndarray,
     used: np.ndarray,
     misses: np.ndarray,
@@ -46,10 +46,10 @@ def best_bump(
     priors: np.ndarray,
     winners: np.ndarray,
 ) -> None:
-    """Give each row the bump with the highest log odds against noise, if one is positive.
+    """Give each row the box with the highest log odds against noise, if one is positive.
 
-    `misses[word, i, code]` has a bit set for each bump that this code of column `used[i]` lies
-    far from. Only bumps that a row misses in at most one column are scored. Ties go to the first.
+    `misses[word, i, code]` has a bit set for each box that this code of column `used[i]` lies
+    far from. Only boxes that a row misses in at most one column are scored. Ties go to the first.
     """
     missing, step = scores.shape[1] - 1, 1024
     rows = np.empty((64, step), np.uint32)
@@ -59,17 +59,17 @@ def best_bump(
         for word in range(len(misses)):
             n_listed = _shortlist(some_codes, used, misses[word], rows[: len(priors) - 64 * word])
             for bit in range(len(n_listed)):
-                bump = 64 * word + bit
-                start, stop = np.uint64(starts[bump]), np.uint64(starts[bump + 1])
+                box = 64 * word + bit
+                start, stop = np.uint64(starts[box]), np.uint64(starts[box + 1])
                 for listed in range(n_listed[bit]):
-                    row, score, seen = rows[bit, listed], priors[bump], False
+                    row, score, seen = rows[bit, listed], priors[box], False
                     for at in range(start, stop):
                         code = some_codes[row, np.uint64(columns[at])]
                         score += scores[at, code]
                         seen |= code != missing
                     wins = seen & (score > best[row])
                     best[row] = score if wins else best[row]
-                    some_winners[row] = bump if wins else some_winners[row]
+                    some_winners[row] = box if wins else some_winners[row]
 
 
 @kernel

@@ -1,175 +1,211 @@
-"""Loops over rows as points in a subspace: nearest pieces, moments and projections.
+"""Loops over rows as points in a view: nearest pieces, links, scores and their sums.
 
-Coordinates lie on a grid of 1/256, so their sums and products add up exactly in any order.
-NaN is a missing value.
+Points are (columns, rows), with NaN for a missing value. They lie on a binary grid and weights
+are whole numbers, so sums come out the same in any order of the rows.
 """
 
 import numpy as np
 
 from isc_dask.kernels.jit import kernel
 
-# A row that lacks more of an axis than this would land between the groups and blur their valley.
-MOST_MISSING = 0.25
+BLOCK = 256  # rows whose points and distances stay in a core's first cache
+WHOLE = 32  # a row's weights are whole numbers that add up to about this
+PIECE_BITS = 11  # a piece's number rides in the last bits of its distance
 
 
 @kernel
 def look_up(codes: np.ndarray, columns: np.ndarray, coordinates: np.ndarray) -> np.ndarray:
-    points = np.empty((len(codes), len(columns)), np.float32)
-    for row in range(len(codes)):
+    points = np.empty((len(columns), len(codes)), np.float32)
+    for first in range(0, len(codes), BLOCK):
+        some = codes[first : first + BLOCK]
         for at in range(len(columns)):
-            points[row, at] = coordinates[at, codes[row, columns[at]]]
+            column, table, placed = np.uint64(columns[at]), coordinates[at], points[at, first:]
+            for row in range(len(some)):
+                placed[row] = table[some[row, column]]
     return points
 
 
 @kernel
-def nearest_pieces(
-    points: np.ndarray,
-    centres: np.ndarray,
-    groups: np.ndarray,
-    barred: np.ndarray,
-    pieces: np.ndarray,
-    nearest: np.ndarray,
-) -> None:
-    """Each point's nearest of centres (columns, pieces), or -1 if it has none of the columns.
+def multiply(weights: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """`weights @ points` with NaN as zero. BLAS might round a row by its place in the block."""
+    products = np.zeros((len(weights), points.shape[1]), np.float32)
+    for first in range(0, points.shape[1], BLOCK):
+        for out in range(len(weights)):
+            totals = products[out, first : first + BLOCK]
+            for at in range(len(points)):
+                weight, values = weights[out, at], points[at, first:]
+                for row in range(len(totals)):
+                    value = values[row]
+                    totals[row] += weight * value if value == value else np.float32(0)
+    return products
 
-    If `barred` is not empty, a point passes over the pieces whose group is its entry there.
+
+@kernel
+def _square(step: float) -> float:
+    return step * step if step == step else np.float32(0)
+
+
+@kernel
+def _measure(points: np.ndarray, first: int, centre: np.ndarray, distances: np.ndarray) -> None:
+    """Squared distances of the rows from `first` on, over the columns that each has."""
+    for row in range(len(distances)):
+        distances[row] = 0
+    n_fours = len(points) // 4 * 4
+    for at in range(0, n_fours, 4):  # four columns for each load and store of a distance
+        a, b = points[at, first:], points[at + 1, first:]
+        c, d = points[at + 2, first:], points[at + 3, first:]
+        p, q, r, s = centre[at], centre[at + 1], centre[at + 2], centre[at + 3]
+        for row in range(len(distances)):
+            total = distances[row] + _square(a[row] - p) + _square(b[row] - q)
+            distances[row] = total + _square(c[row] - r) + _square(d[row] - s)
+    for at in range(n_fours, len(points)):
+        a, p = points[at, first:], centre[at]
+        for row in range(len(distances)):
+            distances[row] += _square(a[row] - p)
+
+
+@kernel
+def nearest_pieces(points: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's nearest centre, or -1 if it has none of the columns, and its squared distance.
+
+    Ties go to the first.
     """
-    block = 256
-    values = np.empty((points.shape[1], block), np.float32)
-    distances = np.empty(block, np.float32)
-    for first in range(0, len(points), block):
-        n = min(block, len(points) - first)
-        best, which, own = nearest[first : first + n], pieces[first : first + n], barred[first:]
-        for row in range(n):
+    pieces, nearest = np.empty(points.shape[1], np.int32), np.empty(points.shape[1], np.float32)
+    scratch = np.empty(BLOCK, np.float32)
+    for first in range(0, points.shape[1], BLOCK):
+        best, which = nearest[first : first + BLOCK], pieces[first : first + BLOCK]
+        distances = scratch[: len(best)]
+        for row in range(len(best)):
             best[row], which[row] = 0, -1
-            for at in range(points.shape[1]):
-                values[at, row] = points[first + row, at]
-                best[row] = np.inf if values[at, row] == values[at, row] else best[row]
-        for piece in range(centres.shape[1]):
-            for row in range(n):
-                distances[row] = 0
-            for row in range(min(n, len(own))):
-                distances[row] = np.float32(np.inf) if own[row] == groups[piece] else np.float32(0)
-            for at in range(points.shape[1]):
-                centre = centres[at, piece]
-                for row in range(n):
-                    step = values[at, row] - centre
-                    distances[row] += step * step if step == step else np.float32(0)
-            for row in range(n):
+        for at in range(len(points)):
+            values = points[at, first:]
+            for row in range(len(best)):
+                best[row] = np.inf if values[row] == values[row] else best[row]
+        for piece in range(len(centres)):
+            _measure(points, first, centres[piece], distances)
+            for row in range(len(best)):
                 closer = distances[row] < best[row]
                 which[row] = np.int32(piece) if closer else which[row]
                 best[row] = distances[row] if closer else best[row]
+    return pieces, nearest
 
 
 @kernel
 def sum_moments(points: np.ndarray, pieces: np.ndarray, moments: np.ndarray) -> None:
-    """Add up (pieces, [count, sum, sum of squares], columns) over the present values."""
-    for row in range(len(points)):
-        if pieces[row] >= 0:
-            piece = np.uint64(pieces[row])
-            for at in range(points.shape[1]):
-                value = np.float64(points[row, at])
-                if value == value:
-                    moments[piece, 0, at] += 1
-                    moments[piece, 1, at] += value
-                    moments[piece, 2, at] += value * value
+    """Add up (columns, pieces, [count, sum, sum of squares]) over the present values."""
+    for at in range(len(points)):
+        values, sums = points[at], moments[at]
+        for row in range(len(pieces)):
+            value, piece = np.float64(values[row]), pieces[row]
+            if piece >= 0 and value == value:
+                sums[piece, 0] += 1
+                sums[piece, 1] += value
+                sums[piece, 2] += value * value
 
 
 @kernel
-def _project(point: np.ndarray, axis: np.ndarray, fill: np.ndarray) -> float:
-    """The point's place along the axis, with `fill` for what it lacks; NaN if that is too much."""
-    place = lacking = whole = 0.0
-    for at in range(len(point)):
-        weight = axis[at] * axis[at]
-        whole += weight
-        if point[at] == point[at]:
-            place += axis[at] * point[at]
-        else:
-            place += axis[at] * fill[at]
-            lacking += weight
-    return place if lacking <= MOST_MISSING * whole else np.nan
+def link_pieces(
+    points: np.ndarray, centres: np.ndarray, blurs: np.ndarray, n_links: int, links: np.ndarray
+) -> np.ndarray:
+    """Add to `links[a, b]` each row's weight on piece a times that on b; return its nearest.
 
-
-@kernel
-def count_projections(
-    points: np.ndarray,
-    groups: np.ndarray,
-    starts: np.ndarray,
-    lines: np.ndarray,
-    offsets: np.ndarray,
-    axes: np.ndarray,
-    fills: np.ndarray,
-    histograms: np.ndarray,
-) -> None:
-    """Count the rows of group `g` along each of `lines[starts[g]:starts[g + 1]]`.
-
-    A row falls in bin `axes[line] @ row + offset`, and is left out if there is no such bin.
+    A row weighs each of its `n_links` nearest pieces by how much nearer it is than the next,
+    whose squared distance is taken to be greater by the nearest piece's entry in `blurs`.
     """
-    for row in range(len(points)):
-        if groups[row] >= 0:
-            complete = True
-            for column in range(points.shape[1]):
-                complete &= points[row, column] == points[row, column]
-            for at in range(starts[groups[row]], starts[groups[row] + 1]):
-                line, place = np.uint64(lines[at]), 0.0
-                if complete:
-                    for column in range(points.shape[1]):
-                        place += axes[line, column] * points[row, column]
-                else:
-                    place = _project(points[row], axes[line], fills[line])
-                place += offsets[at]
-                if 0 <= place < histograms.shape[1]:
-                    histograms[line, int(place)] += 1
+    mask, pieces = np.int32(2**PIECE_BITS - 1), np.empty(points.shape[1], np.int32)
+    scratch, ranked = np.empty(BLOCK, np.float32), np.empty((n_links + 1, BLOCK), np.int32)
+    gains, weights = np.empty(n_links), np.empty(n_links, np.int64)
+    for first in range(0, points.shape[1], BLOCK):
+        distances = scratch[: min(BLOCK, points.shape[1] - first)]
+        keys = distances.view(np.int32)  # which sort as their floats do
+        for rank in range(n_links + 1):
+            for row in range(BLOCK):
+                ranked[rank, row] = 2**31 - 1
+        for piece in range(len(centres)):
+            _measure(points, first, centres[piece], distances)
+            for row in range(len(keys)):
+                keys[row] = keys[row] & ~mask | np.int32(piece)
+            for rank in range(n_links + 1):
+                held = ranked[rank]
+                for row in range(len(keys)):
+                    held[row], keys[row] = min(held[row], keys[row]), max(held[row], keys[row])
+        for row in range(len(keys)):
+            pieces[first + row] = ranked[0, row] & mask
+            limit = np.int32(ranked[n_links, row] | mask).view(np.float32)
+            total = 0.0
+            for a in range(n_links):
+                distance = np.int32(ranked[a, row] & ~mask).view(np.float32)
+                gains[a] = limit + blurs[ranked[0, row] & mask] - distance
+                total += gains[a]
+            for a in range(n_links):
+                weights[a] = int(WHOLE * gains[a] / total + 0.5)
+            for a in range(n_links):
+                for b in range(n_links):
+                    links[ranked[a, row] & mask, ranked[b, row] & mask] += weights[a] * weights[b]
+    return pieces
 
 
 @kernel
-def count_balls(
-    points: np.ndarray,
-    centres: np.ndarray,
-    pairs: np.ndarray,
-    lengths: np.ndarray,
-    radius: float,
-    counts: np.ndarray,
-) -> None:
-    """Count complete rows in balls spaced evenly from one of a pair of centres to the other.
-
-    `centres` is (columns, pieces). `lengths` and `radius` are squared.
-    """
-    n_pieces, spacing = centres.shape[1], 1 / (counts.shape[1] - 1)
-    links, n_links = np.empty((n_pieces, len(pairs)), np.uint32), np.zeros(n_pieces, np.uint32)
-    reaches, distances = np.zeros(n_pieces), np.empty(n_pieces, np.float32)
-    for link in range(len(pairs)):
-        for piece in pairs[link]:
-            links[piece, n_links[piece]] = link
-            n_links[piece] += 1
-            reaches[piece] = max(reaches[piece], radius + lengths[link] / 4)
-    for row in range(len(points)):
-        for piece in range(n_pieces):
-            distances[piece] = 0
-        for at in range(points.shape[1]):
-            for piece in range(n_pieces):
-                distances[piece] += (points[row, at] - centres[at, piece]) ** 2
-        for piece in range(n_pieces):
-            for at in range(n_links[piece] if distances[piece] < reaches[piece] else 0):
-                link = links[piece, at]
-                first, second = distances[pairs[link, 0]], distances[pairs[link, 1]]
-                if pairs[link, int(second < first)] == piece:  # once, from the nearer end
-                    for ball in range(counts.shape[1]):
-                        t = ball * spacing
-                        squared = (1 - t) * first + t * second - t * (1 - t) * lengths[link]
-                        counts[link, ball] += squared < radius
+def best_two(scores: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of `scores` (groups, rows) plus `offsets`, each row's best two groups and their scores."""
+    groups = np.empty((2, scores.shape[1]), np.int32)
+    best = np.empty((2, scores.shape[1]), np.float32)
+    winner, rival, top, second = groups[0], groups[1], best[0], best[1]
+    for row in range(scores.shape[1]):
+        winner[row] = rival[row] = 0
+        top[row] = second[row] = -np.inf
+    for group in range(len(scores)):
+        own, offset = scores[group], offsets[group]
+        for row in range(len(own)):
+            score = own[row] + offset
+            wins, places = score > top[row], score > second[row]
+            rival[row] = winner[row] if wins else np.int32(group) if places else rival[row]
+            second[row] = max(second[row], min(score, top[row]))
+            winner[row] = np.int32(group) if wins else winner[row]
+            top[row] = max(score, top[row])
+    return groups, best
 
 
 @kernel
-def settle_borders(
-    points: np.ndarray, rivals: np.ndarray, axes: np.ndarray, cuts: np.ndarray, groups: np.ndarray
-) -> None:
-    """Move a row to its rival group if it lies past their valley."""
-    for row in range(len(points)):
-        own, rival = groups[row], rivals[row]
-        if own >= 0 and rival >= 0:
-            place = 0.0
-            for at in range(points.shape[1]):
-                place += axes[own, rival, at] * points[row, at]
-            if place > cuts[own, rival]:  # false for a row with missing values
-                groups[row] = rival
+def nearest_in_group(
+    points: np.ndarray, groups: np.ndarray, starts: np.ndarray, centres: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `nearest_pieces`, among the centres `starts[g]` up to `starts[g + 1]` of a row's group."""
+    leaves, nearest = np.empty(len(groups), np.int32), np.empty(len(groups), np.float32)
+    rows = np.empty(len(groups) + 1, np.uint32)
+    for group in range(len(starts) - 1):
+        n_rows = 0
+        for row in range(len(groups)):
+            rows[n_rows] = row
+            n_rows += groups[row] == group
+        own = np.empty((len(points), n_rows), np.float32)
+        for at in range(len(points)):
+            values, gathered = points[at], own[at]
+            for row in range(n_rows):
+                gathered[row] = values[rows[row]]
+        found, distances = nearest_pieces(own, centres[starts[group] : starts[group + 1]])
+        for row in range(n_rows):
+            leaves[rows[row]], nearest[rows[row]] = starts[group] + found[row], distances[row]
+    return leaves, nearest
+
+
+@kernel
+def sum_shares(
+    points: np.ndarray, scores: np.ndarray, offsets: np.ndarray, best: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Share each row among the groups by its odds; return their weights and weighted sums."""
+    weights, sums = np.zeros(len(scores)), np.zeros((len(scores), len(points)))
+    odds = np.empty(len(scores))
+    for row in range(points.shape[1]):
+        total = 0.0
+        for group in range(len(scores)):
+            behind = scores[group, row] + offsets[group] - best[row]
+            odds[group] = np.exp(behind) if behind > -5 else 0.0  # less would round to no weight
+            total += odds[group]
+        for group in range(len(scores)):
+            if odds[group] > 0:
+                weight = np.rint(WHOLE * odds[group] / total)
+                weights[group] += weight
+                for at in range(len(points)):
+                    sums[group, at] += weight * points[at, row]
+    return weights, sums

@@ -1,13 +1,21 @@
 """Give blocks of values their labels and memberships."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from isc_dask.kernels import assign
-from isc_dask.labelling.owners import BumpPicker, find_owners
+from isc_dask.labelling.owners import BoxPicker, find_owners
 from isc_dask.model.assigner import Assigner
 from isc_dask.summaries.encoding import Encoder, as_tile, refuse_infinity, tiles
+
+
+class Counts(NamedTuple):
+    """([labelled, members], clusters), and the labelled rows in each leaf of the first tree."""
+
+    clusters: np.ndarray
+    leaves: np.ndarray
 
 
 class Labeller:
@@ -15,7 +23,7 @@ class Labeller:
 
     def __init__(self, assigner: Assigner) -> None:
         self.assigner = assigner
-        self.picker = BumpPicker(assigner.bumps)
+        self.picker = BoxPicker(assigner.boxes)
         self.clusters = np.append(assigner.clusters, -1).astype(np.int32)
         self.starts = np.r_[0, assigner.within.sum(axis=1).cumsum()].astype(np.int64)
         self.ancestors = np.ascontiguousarray(np.nonzero(assigner.within)[1])
@@ -23,7 +31,7 @@ class Labeller:
     @cached_property
     def _used(self) -> np.ndarray | None:
         """The columns that the model looks at, if picking them out is quicker than coding all."""
-        used = [self.picker.used, *(split.columns for split in self.assigner.splits)]
+        used = [self.picker.used, *(tree.space.columns for tree in self.assigner.trees)]
         columns = np.unique(np.concatenate([[0], *used]))
         return columns if 3 * len(columns) < self.assigner.bins.n_columns else None
 
@@ -41,23 +49,35 @@ class Labeller:
         codes[:, self._used] = self._encoder(as_tile(tile.take(self._used, axis=1)))
         return codes
 
-    def owners(self, codes: np.ndarray) -> np.ndarray:
-        return self.clusters.take(find_owners(codes, self.picker, self.assigner.splits))
+    def owners(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """As `find_owners`, with clusters in place of nodes."""
+        nodes, leaves = find_owners(codes, self.picker, self.assigner.trees)
+        return self.clusters.take(nodes), leaves
 
     def tally(self, owners: np.ndarray, labels: np.ndarray, counts: np.ndarray) -> None:
         precedence = self.assigner.precedence
         assign.tally_owners(owners, self.starts, self.ancestors, precedence, labels, counts)
 
-    def label_and_count(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's label, and per cluster the rows that it labels and the rows that it holds."""
+    def label_and_count(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, Counts]:
+        """Each row's label and leaf, and their counts. Without a tree, there are no leaves."""
+        by_leaf = self.assigner.leaf_labels
         labels = np.empty(len(values), np.int32)
-        counts = np.zeros((2, len(self.assigner.within)), np.int64)
+        leaves = np.empty(len(values) if len(by_leaf) else 0, np.int16)
+        counts = Counts(np.zeros((2, len(self.assigner.within)), np.int64), 0 * by_leaf)
         for rows, tile in tiles(values):
-            self.tally(self.owners(self.encode(tile)), labels[rows], counts)
-        return labels, counts
+            owners, own = self.owners(self.encode(tile))
+            self.tally(owners, labels[rows], counts.clusters)
+            if len(by_leaf):  # a leaf divides only the rows that carry its group's label
+                own[(by_leaf.take(own) != labels[rows]) | (labels[rows] < 0)] = -1
+                counts.leaves[:] += np.bincount(own + 1, minlength=len(by_leaf) + 1)[1:]
+                leaves[rows] = own
+        return labels, leaves, counts
 
     def labels(self, values: np.ndarray) -> np.ndarray:
         return self.label_and_count(values)[0]
+
+    def leaves(self, values: np.ndarray) -> np.ndarray:
+        return self.label_and_count(values)[1]
 
     def members(self, owners: np.ndarray) -> np.ndarray:
         within = np.vstack([self.assigner.within, np.zeros(len(self.assigner.within), bool)])
@@ -69,5 +89,5 @@ class Labeller:
     def membership(self, values: np.ndarray) -> np.ndarray:
         members = np.empty((len(values), len(self.assigner.within)), bool)
         for rows, tile in tiles(values):
-            members[rows] = self.members(self.owners(self.encode(tile)))
+            members[rows] = self.members(self.owners(self.encode(tile))[0])
         return members

@@ -1,6 +1,6 @@
 """Everything needed to give a row its clusters, as plain arrays.
 
-Clusters are numbered as nodes here: bumps first, then the groups of each split.
+Clusters are numbered as nodes here: boxes first, then the groups of each tree.
 """
 
 from dataclasses import dataclass
@@ -14,12 +14,12 @@ MISS = float(np.log(2 * STRAY))  # a score under this says that the value is far
 
 
 @dataclass(frozen=True, eq=False)
-class BumpTables:
-    """Bump `b` has the windows `starts[b]` up to `starts[b + 1]`.
+class BoxTables:
+    """Box `b` has the windows `starts[b]` up to `starts[b + 1]`.
 
     A row of `windows` is (column, lowest code, highest code), and the same row of `scores` has
-    the log odds against noise that each code adds to the bump's `priors` entry. A row won by
-    bump `a` also belongs to `b` if `overlaps[a, b]` and it lies in b's windows.
+    the log odds against noise that each code adds to the box's `priors` entry. A row won by
+    box `a` also belongs to `b` if `overlaps[a, b]` and it lies in b's windows.
     """
 
     starts: np.ndarray
@@ -28,31 +28,61 @@ class BumpTables:
     priors: np.ndarray
     overlaps: np.ndarray
 
-    def box(self, bump: int) -> np.ndarray:
-        return self.windows[self.starts[bump] : self.starts[bump + 1]]
+    def box(self, box: int) -> np.ndarray:
+        return self.windows[self.starts[box] : self.starts[box + 1]]
 
 
 @dataclass(frozen=True, eq=False)
-class Split:
-    """Divides the rows of the earlier node `parent` into groups of pieces.
+class Space:
+    """A view's rows as points: `coordinates[i, code]` places a row along `columns[i]`.
 
-    If `parent` is -1 it divides the table, less the rows won by a bump in `outside`.
-    `coordinates[i, code]` places a row along `columns[i]`. A row takes the group of the nearest
-    of `centres`, unless its squared distance exceeds that piece's entry in `reaches`. Where the
-    runner-up group `h` is parted from that group `g` by a straight valley, it takes `h` instead
-    if `axes[g, h] @ row > cuts[g, h]`. Group `g` is node `nodes[g]`; group -1 is noise.
+    If there is a `projection`, of shape (columns, components), the points are multiplied by it.
     """
 
-    parent: int
-    outside: np.ndarray
     columns: np.ndarray
     coordinates: np.ndarray
+    projection: np.ndarray | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """A point belongs to the group `g` with the highest `weights[g] @ point + offsets[g]`."""
+
+    weights: np.ndarray
+    offsets: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Borders:
+    """A point of group `g` goes to the next nearest, `h`, if `axes[g, h] @ point > cuts[g, h]`."""
+
+    axes: np.ndarray
+    cuts: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """Divides the rows of the earlier node `parent` into groups, and each group into leaves.
+
+    If `parent` is -1 it divides the table, less the rows won by a box in `outside`. A row's leaf
+    is the nearest of `centres`, among those of the group that `scores` picks if there are any.
+    It is noise if its squared distance exceeds that leaf's entry in `reaches`. Leaf `i` is in
+    group `groups[i]`, which is node `nodes[groups[i]]`, or is background if that is -1.
+
+    `joins` has pairs of leaves, from the first join to the last; those between groups come last.
+    Only a tree from a store of version 1 has `borders`, and it has no joins.
+    """
+
+    space: Space
     centres: np.ndarray
     reaches: np.ndarray
     groups: np.ndarray
-    axes: np.ndarray
-    cuts: np.ndarray
     nodes: np.ndarray
+    joins: np.ndarray
+    scores: Scores | None = None
+    borders: Borders | None = None
+    parent: int = -1
+    outside: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,12 +90,19 @@ class Assigner:
     """Node `n` is reported as cluster `clusters[n]`, or as noise if that is -1.
 
     `within[a, b]` is true if cluster `a` is `b` or lies inside it. A row's label is the one of
-    its clusters with the lowest `precedence`.
+    its clusters with the lowest `precedence`. The first tree is the one that can be cut finer.
     """
 
     bins: Bins
-    bumps: BumpTables
-    splits: tuple[Split, ...]
+    boxes: BoxTables
+    trees: tuple[Tree, ...]
     clusters: np.ndarray
     within: np.ndarray
     precedence: np.ndarray
+
+    @property
+    def leaf_labels(self) -> np.ndarray:
+        """The cluster of each leaf of the first tree, or -1; none if that tree has no joins."""
+        if not (self.trees and len(self.trees[0].joins)):
+            return np.zeros(0, np.int64)
+        return np.append(self.clusters[self.trees[0].nodes], -1)[self.trees[0].groups]

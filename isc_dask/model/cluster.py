@@ -28,6 +28,9 @@ class SubspaceCluster:
         Ids of the smallest clusters that contain this one.
     strength : float
         From 0 to 1: how far the density falls between the cluster and what is next to it.
+    separated : bool
+        Whether a valley parts it from its neighbours. If not, it overlaps them: the division is
+        useful, but its border could as well lie a little to either side.
     rule_precision, rule_recall : float
         Of the sampled rows within `bounds`, the share that are members; and of the sampled
         members, the share within `bounds`.
@@ -41,6 +44,7 @@ class SubspaceCluster:
     n_labelled: int
     parents: tuple[int, ...]
     strength: float
+    separated: bool
     rule_precision: float
     rule_recall: float
 
@@ -57,4 +61,5 @@ class SubspaceCluster:
         return rules.sql(self.bounds)
 
     def __repr__(self) -> str:
-        return f"{self.size:,} rows: {format_bounds(self.bounds, 2 * SHOWN_COLUMNS)}"
+        kind = "" if self.separated else ", overlapping"
+        return f"{self.size:,} rows{kind}: {format_bounds(self.bounds, 2 * SHOWN_COLUMNS)}"

@@ -42,6 +42,7 @@ class Fitted:
     """`histograms` is (columns, codes) over all rows, in the bins of `assigner`.
 
     `profiles[i]` is the histograms of cluster i's sampled members in its own `dimensions`.
+    `leaf_sizes` is the labelled rows in each leaf of the first tree, if it can be cut finer.
     `notes` are sentences for the user, such as why there are no clusters.
     """
 
@@ -52,6 +53,7 @@ class Fitted:
     assigner: Assigner
     histograms: np.ndarray
     profiles: tuple[np.ndarray, ...]
+    leaf_sizes: np.ndarray
     preferences: tuple[Preference, ...]
     levels: tuple[Level, ...]
     summary: Summary

@@ -19,6 +19,7 @@ class Settings:
     min_samples: np.ndarray
     included: np.ndarray
     excluded: np.ndarray
+    n_clusters: int | None
     min_cluster_size: int
     max_dimensions: int
     target_quality: float | None

@@ -13,8 +13,8 @@ from isc_dask.model.settings import Settings
 from isc_dask.model.sites import LocalCluster, Site
 from isc_dask.model.text import listing
 from isc_dask.pipeline import local
-from isc_dask.pipeline.sampling import Survey
-from isc_dask.pipeline.totals import Census
+from isc_dask.pipeline.sampling import Sampled
+from isc_dask.pipeline.totals import Totals
 
 ONE_SITE = 0.98  # a cluster with this share at one site has only strays elsewhere
 FOLLOWS_SITES = 0.25  # share of clustered rows in clusters that most sites lack, to tell the user
@@ -24,16 +24,16 @@ TELLING_ROWS = 20  # a site that is due fewer rows of a cluster may lack it by c
 
 def report_sites(
     backend: Backend,
-    found: Survey,
+    found: Sampled,
     fits: Shards | None,
-    census: Census,
+    totals: Totals,
     clusters: Sequence[SubspaceCluster],
     names: Sequence[str],
 ) -> tuple[Site, ...]:
-    counts = census.by_site
+    counts = totals.by_site
     compared: list[list] = [[]] * len(counts)
     if fits is not None:
-        labelled = found.shards.derive(itemgetter(0)).derive(describe.label, census.assigner)
+        labelled = found.shards.derive(itemgetter(0)).derive(describe.label, totals.assigner)
         compared = fits.each(local.compare, labelled)
     sites = []
     for site, own, (_, sizes) in zip(backend.sites, compared, counts, strict=True):
@@ -59,6 +59,15 @@ def report_sites(
             Site(site.name, site.n_rows, tuple(sizes.tolist()), tuple(found_here), tuple(only))
         )
     return tuple(sites)
+
+
+def check_count(fitted: Fitted, settings: Settings) -> None:
+    if settings.n_clusters not in (None, fitted.n_labels):
+        raise ValueError(
+            f"n_clusters={settings.n_clusters} cannot be met: with n_samples={fitted.n_rows} and "
+            f"the other parameters there are {fitted.n_labels} labels. Each needs about five "
+            "distinct rows, and must pass min_cluster_size and target_quality."
+        )
 
 
 def notes(fitted: Fitted, settings: Settings, n_candidates: int, named_sites: bool) -> list[str]:
@@ -104,7 +113,7 @@ def _why_none(fitted: Fitted, settings: Settings, n_candidates: int) -> str:
         return "no column has min_samples rows within eps that stand out from the rest."
     if ((fitted.histograms[:, :-1] > 0).sum(axis=1) <= 1).all():
         return "every column is constant."
-    reason = "no column has a bump or a valley beyond chance, alone or together with others."
+    reason = "one bell explains the table, allowing for skewed and correlated columns."
     return reason + (
         f" With {fitted.n_rows} rows, only the clearest would show." * (fitted.n_rows < 100)
     )

@@ -20,12 +20,12 @@ from isc_dask.model.fitted import Fitted
 from isc_dask.model.settings import Settings
 from isc_dask.model.table import Table
 from isc_dask.pipeline import align, findings
-from isc_dask.pipeline.sampling import survey
+from isc_dask.pipeline.sampling import draw_sample
 from isc_dask.pipeline.search import describe_nodes, search
-from isc_dask.pipeline.totals import Census, take_census
+from isc_dask.pipeline.totals import Totals, count_totals
+from isc_dask.search import hierarchy
 from isc_dask.search.density import peaks
-from isc_dask.search.explaining import hierarchy
-from isc_dask.search.explaining.explain import Explanation
+from isc_dask.search.nodes import Candidates
 from isc_dask.summaries.encoding import naming_infinities
 
 STAGES = COUNTING, LOCAL_SEARCH, REFINING, LABELLING = (
@@ -38,21 +38,28 @@ STAGES = COUNTING, LOCAL_SEARCH, REFINING, LABELLING = (
 
 def fit_table(
     table: Table, settings: Settings, previous: Fitted | None, progress: Callable[[str], object]
-) -> tuple[Fitted, Any]:
-    """The model of this table and of the `previous` batches, and this table's labels."""
+) -> tuple[Fitted, Any, Any]:
+    """The model of this table and of the `previous` batches, and this table's labels and leaves.
+
+    The leaves are None if the model has no tree to cut finer.
+    """
     table = with_known_chunks(table)
     with naming_infinities(table.columns), one_blas_thread():
         alignment = align.estimate(table, previous) if settings.align_sites else None
         table = align.aligned(table, alignment)
         with connect(table) as backend:
             try:
-                fitted, labels = _fit_sites(backend, table, settings, previous, progress)
+                fitted, totals = _fit_sites(backend, table, settings, previous, progress)
             finally:
                 peaks.forget_windows()
     fitted = replace(fitted, alignment=alignment)
-    if labels is None:
-        return fitted, apply.map_rows(table, Labeller(fitted.assigner).labels, np.int32)
-    return fitted, apply.like_table(table, labels)
+    labeller = Labeller(fitted.assigner)
+
+    def by_row(kept: np.ndarray | None, find: Callable[..., np.ndarray], dtype: type) -> Any:
+        return apply.map_rows(table, find, dtype) if kept is None else apply.like_table(table, kept)
+
+    leaves = by_row(totals.leaves, labeller.leaves, np.int16) if len(fitted.leaf_sizes) else None
+    return fitted, by_row(totals.labels, labeller.labels, np.int32), leaves
 
 
 def _fit_sites(
@@ -61,20 +68,20 @@ def _fit_sites(
     settings: Settings,
     previous: Fitted | None,
     progress: Callable[[str], object],
-) -> tuple[Fitted, np.ndarray | None]:
+) -> tuple[Fitted, Totals]:
     names = table.columns
     past = Past(previous.summary, previous.bins, previous.histograms) if previous else None
     progress(COUNTING)
-    found = survey(backend, settings, past)
+    found = draw_sample(backend, settings, past)
     progress(LOCAL_SEARCH)
     searched = search(backend, found, settings, lambda: progress(REFINING))
     progress(LABELLING)
-    census, explanation = take_census(backend, found, searched), searched.explanation
-    labelled, described = describe_nodes(searched, census.assigner, census.nodes)
+    totals, candidates = count_totals(backend, found, searched), searched.candidates
+    labelled, described = describe_nodes(searched, totals.assigner, totals.nodes)
     ids = list(range(len(described)))
     if previous is not None and found.replayed is not None:
-        ids = identity.carry_over(previous, census.assigner, found.replayed)
-    clusters = _clusters(census, explanation, described, ids, names)
+        ids = identity.carry_over(previous, totals.assigner, found.replayed)
+    clusters = _clusters(totals, candidates, described, ids, names)
     boxes = [one.box for one in described]
     steps = levels.account_for_levels(
         searched.rows, searched.scope, found.table, found.seeds, boxes, names
@@ -84,32 +91,34 @@ def _fit_sites(
         named=previous.named if previous else table.named,
         n_rows=int(found.table[0].sum()),
         clusters=clusters,
-        assigner=census.assigner,
+        assigner=totals.assigner,
         histograms=found.table,
         profiles=tuple(one.profile[one.box[:, 0].argsort()] for one in described),
+        leaf_sizes=totals.leaf_sizes,
         preferences=levels.rank_columns(searched.scope, found.table, steps, names),
         levels=steps,
-        summary=summarise(labelled, found.bins, explanation.dependent),
+        summary=summarise(labelled, found.bins, candidates.dependent),
         next_id=max(max(ids, default=-1) + 1, previous.next_id if previous else 0),
-        sites=findings.report_sites(backend, found, searched.local_fits, census, clusters, names),
+        sites=findings.report_sites(backend, found, searched.local_fits, totals, clusters, names),
         traffic=backend.traffic(),
         alignment=None,
         skipped=dict(table.skipped),
         notes=(),
         reading=table.reading,
     )
-    notes = findings.notes(fitted, settings, len(explanation.nodes), backend.sites[0].named)
-    return replace(fitted, notes=(*table.notes, *notes)), census.labels
+    findings.check_count(fitted, settings)
+    notes = findings.notes(fitted, settings, len(candidates.nodes), backend.sites[0].named)
+    return replace(fitted, notes=(*table.notes, *notes, *candidates.ceilings)), totals
 
 
 def _clusters(
-    census: Census,
-    explanation: Explanation,
+    totals: Totals,
+    candidates: Candidates,
     described: Sequence[describe.Description],
     ids: Sequence[int],
     names: Sequence[str],
 ) -> tuple[SubspaceCluster, ...]:
-    assigner, clusters = census.assigner, []
+    assigner, clusters = totals.assigner, []
     for label, one in enumerate(described):
         dimensions = tuple(sorted(one.box[:, 0].tolist()))
         clusters.append(
@@ -118,10 +127,11 @@ def _clusters(
                 dimensions=dimensions,
                 columns=tuple(names[column] for column in dimensions),
                 bounds=describe.ranges(one.box, assigner.bins, names),
-                size=int(census.total[1, label]),
-                n_labelled=int(census.total[0, label]),
+                size=int(totals.total[1, label]),
+                n_labelled=int(totals.total[0, label]),
                 parents=tuple(ids[p] for p in hierarchy.direct_parents(assigner.within, label)),
-                strength=float(explanation.nodes[census.nodes[label]].strength),
+                strength=float(candidates.nodes[totals.nodes[label]].strength),
+                separated=candidates.nodes[totals.nodes[label]].separated,
                 rule_precision=one.precision,
                 rule_recall=one.recall,
             )

@@ -9,11 +9,11 @@ from isc_dask.describing import describe
 from isc_dask.model.bins import Bins
 from isc_dask.model.region import Region
 from isc_dask.model.settings import Settings
-from isc_dask.search.boxes.find import find_bump_clusters, significant_seeds
+from isc_dask.search import hierarchy
+from isc_dask.search.boxes.find import find_boxes, significant_seeds
+from isc_dask.search.clusters import find_clusters
 from isc_dask.search.density.marginals import Marginals
 from isc_dask.search.density.scope import Scope
-from isc_dask.search.explaining import hierarchy
-from isc_dask.search.explaining.explain import explain
 from isc_dask.summaries.boxes import inside
 from isc_dask.summaries.rows import LocalRows
 from isc_dask.summaries.sample import Sample, count_all
@@ -40,18 +40,16 @@ def fit_locally(
         return LocalFit([], [], np.zeros((0, len(sample.codes)), bool))
     rows = LocalRows([sample])
     scope = Scope(settings, Marginals(bins, count_all(sample)), rate, rate)
-    regions = find_bump_clusters(
-        rows, scope, table, significant_seeds(Marginals(bins, table)), faint=False
-    )
+    regions = find_boxes(rows, scope, table, significant_seeds(Marginals(bins, table)), faint=False)
     if not groups:
         boxes = [region.box for region in regions]
         members = np.array([inside(sample, box) for box in boxes], bool)
         return LocalFit(regions, boxes, members.reshape(len(boxes), len(sample.codes)))
-    explanation = explain(rows, rows, scope, regions)
-    labelled = describe.label(sample, hierarchy.node_assigner(explanation, bins))
-    subspaces = [node.columns for node in explanation.nodes]
+    candidates = find_clusters(rows, rows, scope, regions)
+    labelled = describe.label(sample, hierarchy.node_assigner(candidates, bins))
+    subspaces = [node.columns for node in candidates.nodes]
     described = describe.describe(LocalRows([labelled]), subspaces, [()] * len(subspaces), bins)
-    return LocalFit(explanation.regions, [one.box for one in described], labelled.members)
+    return LocalFit(candidates.regions, [one.box for one in described], labelled.members)
 
 
 def proposals(fit: LocalFit) -> list[Region]:

@@ -11,10 +11,10 @@ from isc_dask.describing import describe
 from isc_dask.describing.levels import account_for_levels
 from isc_dask.describing.rerun import Outcome
 from isc_dask.model.settings import Settings
-from isc_dask.pipeline.sampling import Survey, scoped, survey
+from isc_dask.pipeline.sampling import Sampled, draw_sample, scoped
 from isc_dask.pipeline.search import describe_nodes, search
+from isc_dask.search import hierarchy
 from isc_dask.search.density.scope import Scope
-from isc_dask.search.explaining import hierarchy
 from isc_dask.summaries.rows import Rows
 
 FINE_REACH = 4  # bins that were made for one ε can show one this many times smaller
@@ -24,14 +24,14 @@ FINE_REACH = 4  # bins that were made for one ε can show one this many times sm
 class Counts:
     """A survey, and the smallest ε that its bins can show in each column."""
 
-    found: Survey
+    found: Sampled
     rows: Rows
     scope: Scope
     least_eps: np.ndarray
 
     @classmethod
     def take(cls, backend: Backend, settings: Settings) -> "Counts":
-        found = survey(backend, settings)
+        found = draw_sample(backend, settings)
         bins, (rows, scope) = found.bins, scoped(found, found.rows(), settings)
         blur, counts = bins.widths * ~bins.single, found.table[:, :-1]
         least = np.quantile(blur, 0.5, axis=1, weights=counts + 1e-9, method="inverted_cdf")
@@ -49,11 +49,11 @@ def _count_labels(shard: describe.Labelled) -> np.ndarray:
     return np.array([labelled, shard.members.sum(axis=1)])
 
 
-def preview(backend: Backend, found: Survey, settings: Settings, names: Sequence[str]) -> Outcome:
+def preview(backend: Backend, found: Sampled, settings: Settings, names: Sequence[str]) -> Outcome:
     """What `fit` does, but with sizes from the sample in place of a pass over all rows."""
     with one_blas_thread():
         searched = search(backend, found, settings)
-    everything, chosen = hierarchy.candidates(searched.explanation, found.bins, settings)
+    everything, chosen = hierarchy.eligible(searched.candidates, found.bins, settings)
     assigner = hierarchy.select(everything, chosen)
     labelled, described = describe_nodes(searched, assigner, chosen.tolist())
     counts = labelled.ask(_count_labels)

@@ -30,7 +30,7 @@ MOST_CELLS = 2**26  # in the sample, at a byte each, or two with a fine ε
 
 
 @dataclass(frozen=True)
-class Survey:
+class Sampled:
     """`shards` holds each site's (sample, histograms); `table` is the histograms of all rows.
 
     `rate` is the share of rows in the sample, and `base_rate` the share that is enough for all
@@ -56,7 +56,7 @@ class Survey:
         return JoinedRows([rows, LocalRows([Sample(past.codes, hashes, past.missing)])])
 
 
-def scoped(found: Survey, rows: Rows, settings: Settings) -> tuple[Rows, Scope]:
+def scoped(found: Sampled, rows: Rows, settings: Settings) -> tuple[Rows, Scope]:
     """The sample as the search should count it, and the scope that goes with that."""
     counted = DiscountedRows(rows, found.copies) if found.copies > 1 else rows
     marginals = Marginals(found.bins, counted.ask(sample.count_all))
@@ -77,7 +77,7 @@ def _join_codes(*drawn: tuple[Sample, np.ndarray]) -> tuple[Sample, np.ndarray]:
 
 
 def _count_hashes(shard: tuple[np.ndarray, np.ndarray]) -> Tally:
-    return Tally.of(shard[1].astype(np.uint16))
+    return Tally.of(shard[1].astype(np.uint32) & 0xFFFFF)
 
 
 def draw_site_values(backend: Backend) -> Shards:
@@ -94,7 +94,9 @@ def _draw_values(backend: Backend, n_rows: int, n_columns: int) -> tuple[Shards,
     Copies are all in a sample or all out, so a table of few distinct rows needs a higher rate.
     """
     wanted = int(np.clip(MOST_CELLS // 16 // n_columns, EDGE_ROWS // 4, EDGE_ROWS))
-    rate = min(wanted / n_rows, 1.0)
+    # All rows of a small table, so that its bins do not depend on the order of its columns.
+    small = n_rows <= min(SEARCH_ROWS, MOST_CELLS // 16 // n_columns)
+    rate = 1.0 if small else min(wanted / n_rows, 1.0)
     expected = rate * sum(site.n_rows for site in backend.sites)
     while True:
         shards = _sweep_values(backend, rate)
@@ -108,10 +110,10 @@ def _draw_values(backend: Backend, n_rows: int, n_columns: int) -> tuple[Shards,
 def _count_copies(
     repeats: np.ndarray, columns: list[binning.Values], n_rows: int
 ) -> tuple[int, bool]:
-    """How many copies of itself the median row has, and whether chance could not have made them."""
+    """How many copies of itself the median distinct row has, and whether chance could not have made them."""
     if not len(repeats):
         return 1, False
-    copies = int(np.quantile(repeats, 0.5, weights=repeats, method="inverted_cdf"))
+    copies = int(np.quantile(repeats, 0.5, method="inverted_cdf"))
     if copies == 1:
         return 1, False
     # Dependent columns meet more often than independent ones, so only the three finest count.
@@ -143,7 +145,7 @@ def _fine_values(
     return fine
 
 
-def survey(backend: Backend, settings: Settings, past: Past | None = None) -> Survey:
+def draw_sample(backend: Backend, settings: Settings, past: Past | None = None) -> Sampled:
     n_columns = backend.sites[0].values.shape[1]
     n_rows = sum(site.n_rows for site in backend.sites) + (past.n_rows if past else 0)
     drawn, rate, repeats = _draw_values(backend, n_rows, n_columns)
@@ -173,6 +175,6 @@ def survey(backend: Backend, settings: Settings, past: Past | None = None) -> Su
     if needed > 2 * rate:
         rate = needed
         shards = backend.sweep("rank", partial(_code_reader, bins, rate), _join_codes)
-    return Survey(
+    return Sampled(
         bins, table, seeds, shards, rate, base_rate, copies, past.replay(rate) if past else None
     )

@@ -8,10 +8,11 @@ from isc_dask.describing import describe
 from isc_dask.model.assigner import Assigner
 from isc_dask.model.settings import Settings
 from isc_dask.pipeline import local
-from isc_dask.pipeline.sampling import Survey, scoped
-from isc_dask.search.boxes.find import find_bump_clusters
+from isc_dask.pipeline.sampling import Sampled, scoped
+from isc_dask.search.boxes.find import find_boxes
+from isc_dask.search.clusters import find_clusters
 from isc_dask.search.density.scope import Scope
-from isc_dask.search.explaining.explain import Explanation, explain
+from isc_dask.search.nodes import Candidates
 from isc_dask.summaries import sample
 from isc_dask.summaries.rows import Rows
 
@@ -26,13 +27,13 @@ class Searched:
     sampled: Rows
     rows: Rows
     scope: Scope
-    explanation: Explanation
+    candidates: Candidates
     local_fits: Shards | None
 
 
 def search(
     backend: Backend,
-    found: Survey,
+    found: Sampled,
     settings: Settings,
     on_merged: Callable[[], object] = lambda: None,
 ) -> Searched:
@@ -45,17 +46,17 @@ def search(
     on_merged()
     sampled = found.rows()
     rows, scope = scoped(found, sampled, settings)
-    regions = find_bump_clusters(rows, scope, found.table, found.seeds, start)
+    regions = find_boxes(rows, scope, found.table, found.seeds, start)
     thinned = rows.derive(sample.thin, found.base_rate) if found.base_rate < found.rate else rows
-    return Searched(sampled, rows, scope, explain(rows, thinned, scope, regions), fits)
+    return Searched(sampled, rows, scope, find_clusters(rows, thinned, scope, regions), fits)
 
 
 def describe_nodes(
     searched: Searched, assigner: Assigner, nodes: Sequence[int]
 ) -> tuple[Rows, list[describe.Description]]:
-    explanation = searched.explanation
+    candidates = searched.candidates
     labelled = searched.sampled.derive(describe.label, assigner)
-    subspaces = [explanation.nodes[node].columns for node in nodes]
-    regions = explanation.regions
+    subspaces = [candidates.nodes[node].columns for node in nodes]
+    regions = candidates.regions
     windows = [regions[node].windows if node < len(regions) else () for node in nodes]
     return labelled, describe.describe(labelled, subspaces, windows, assigner.bins)

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from isc_dask.backends.backend import Backend
-from isc_dask.labelling.labeller import Labeller
+from isc_dask.labelling.labeller import Counts, Labeller
 from isc_dask.model.assigner import Assigner
-from isc_dask.pipeline.sampling import Survey
+from isc_dask.pipeline.sampling import Sampled
 from isc_dask.pipeline.search import Searched
-from isc_dask.search.explaining import hierarchy
+from isc_dask.search import hierarchy
 from isc_dask.summaries.encoding import TILE_CELLS
 from isc_dask.summaries.rows import add_up
 
@@ -21,25 +21,28 @@ KEPT_LABELS = 2**24  # the labels of a larger Dask table are computed when they 
 
 
 @dataclass(frozen=True)
-class Census:
+class Totals:
     """Cluster `i` of `assigner` is node `nodes[i]`. Counts are ([labelled, members], clusters).
 
-    `total` includes earlier batches. `labels` is None unless they were cheap to keep.
+    `total` includes earlier batches. `labels` and `leaves`, by row, are None unless they were
+    cheap to keep.
     """
 
     assigner: Assigner
     nodes: list[int]
     by_site: list[np.ndarray]
     total: np.ndarray
+    leaf_sizes: np.ndarray
     labels: np.ndarray | None
+    leaves: np.ndarray | None
 
 
 def _label_reader(assigner: Assigner, keep: bool) -> Callable[..., Any]:
     labeller = Labeller(assigner)
 
-    def read(values: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
-        labels, counts = labeller.label_and_count(values)
-        return [labels] if keep else [], counts
+    def read(values: np.ndarray) -> tuple[list[np.ndarray], Counts, list[np.ndarray]]:
+        labels, leaves, counts = labeller.label_and_count(values)
+        return [labels] * keep, counts, [leaves] * keep
 
     return read
 
@@ -51,28 +54,32 @@ def _renamed(blocks: list[np.ndarray], order: np.ndarray) -> np.ndarray:
     return labels
 
 
-def take_census(backend: Backend, found: Survey, searched: Searched) -> Census:
+def count_totals(backend: Backend, found: Sampled, searched: Searched) -> Totals:
     settings = searched.scope.settings
-    everything, chosen = hierarchy.candidates(searched.explanation, found.bins, settings)
+    everything, chosen = hierarchy.eligible(searched.candidates, found.bins, settings)
     n_lazy_rows = sum(site.n_rows for site in backend.sites if site.lazy)
     keep = backend.in_process and n_lazy_rows <= KEPT_LABELS
     while True:
         assigner = hierarchy.select(everything, chosen)
         shards = backend.sweep("assign", partial(_label_reader, assigner, keep), add_up)
         by_site = shards.each(itemgetter(1))
-        total = add_up(*by_site)
+        total, leaf_sizes = add_up(*by_site)
         if found.replayed is not None:
-            past = Labeller(assigner).label_and_count(found.replayed)[1]
-            total = total + np.rint(past / found.rate).astype(np.int64)
+            past = Labeller(assigner).label_and_count(found.replayed)[2]
+            total = total + np.rint(past.clusters / found.rate).astype(np.int64)
+            leaf_sizes = leaf_sizes + np.rint(past.leaves / found.rate).astype(np.int64)
         large = total[1] >= settings.min_cluster_size
         if large.all():
             break
         chosen = chosen[large]
     order = hierarchy.reporting_order(assigner, total)
-    return Census(
+    labels, leaves = shards.ask(itemgetter(0, 2)) if keep else ([], [])
+    return Totals(
         assigner=hierarchy.select(assigner, order),
         nodes=chosen[order].tolist(),
-        by_site=[own[:, order] for own in by_site],
+        by_site=[own.clusters[:, order] for own in by_site],
         total=total[:, order],
-        labels=_renamed(shards.ask(itemgetter(0)), order) if keep else None,
+        leaf_sizes=leaf_sizes,
+        labels=_renamed(labels, order) if keep else None,
+        leaves=np.concatenate(leaves) if keep else None,
     )

@@ -63,9 +63,10 @@ def refuse_infinity(tile: np.ndarray) -> None:
     raise InfiniteValueError(int(np.isinf(tile).any(axis=0).argmax()))
 
 
-def hash_rows(tile: np.ndarray) -> np.ndarray:
+def hash_rows(tile: np.ndarray, order: np.ndarray | slice = slice(None)) -> np.ndarray:
+    """`order` is each column's place in an order that does not depend on the table's."""
     hashes = np.empty(len(tile), np.uint32)
-    if encode.hash_rows(tile, _salts(tile.shape[1]), hashes):
+    if encode.hash_rows(tile, _salts(tile.shape[1])[order], hashes):
         refuse_infinity(tile)
     return hashes
 
@@ -113,6 +114,7 @@ class Encoder:
     def __init__(self, bins: Bins, lenient: bool = False) -> None:
         n_cells = int(np.clip(GUIDE_CELLS // bins.n_columns, 64, min(32 * bins.missing, 2**16)))
         self.missing, self.code_type = bins.missing, bins.code_type
+        self.order = bins.signatures().argsort(kind="stable").argsort()
         limits, (origins, scales) = _limits(bins, lenient), _grid(bins, n_cells)
         with np.errstate(over="ignore"):
             cells = ((limits - origins[:, None]) * scales[:, None]).clip(0, n_cells - 1)

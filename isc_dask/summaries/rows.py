@@ -1,11 +1,15 @@
 """The one interface through which the search sees data: questions whose answers add up."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
+
+Result = TypeVar("Result")
+# A step of the search: it yields questions about a shard, and is sent their summed answers.
+Inquiry = Generator[Callable[[Any], Any], Any, Result]
 
 
 class Rows(Protocol):
@@ -61,14 +65,19 @@ class DiscountedRows:
         if isinstance(answer, Tally):
             return Tally(answer.keys, answer.counts / self.copies)
         if isinstance(answer, tuple):
-            return tuple(map(self._discount, answer))
+            return _like(answer, map(self._discount, answer))
         return answer / self.copies
+
+
+def _like(answer: tuple, items: Iterable[Any]) -> tuple:
+    """A tuple of the same type, named or plain."""
+    return getattr(answer, "_make", tuple)(items)
 
 
 def add_up(*answers: Any) -> Any:
     """Sum answers; tuples are summed item by item."""
     if isinstance(answers[0], tuple):
-        return tuple(add_up(*items) for items in zip(*answers, strict=True))
+        return _like(answers[0], (add_up(*items) for items in zip(*answers, strict=True)))
     return reduce(lambda total, answer: total + answer, answers)
 
 
@@ -89,3 +98,23 @@ class Tally:
         keys, counts = keys[order], np.concatenate([self.counts, other.counts])[order]
         firsts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1])[: len(keys)])
         return Tally(keys[firsts], np.add.reduceat(counts, firsts).astype(np.int64))
+
+
+def _answer_each(shard: Sequence[Any], questions: dict[int, Callable[[Any], Any]]) -> tuple:
+    return tuple(question(shard[at]) for at, question in questions.items())
+
+
+def together(rows: Rows, inquiries: Sequence[Inquiry[Result]]) -> list[Result]:
+    """Run inquiries side by side, so that they share rounds. Each has its own item of a shard."""
+    results: dict[int, Result] = {}
+    answers: dict[int, Any] = dict.fromkeys(range(len(inquiries)))
+    while True:
+        questions = {}
+        for at, answer in answers.items():
+            try:
+                questions[at] = inquiries[at].send(answer)
+            except StopIteration as end:
+                results[at] = end.value
+        if not questions:
+            return [results[at] for at in range(len(inquiries))]
+        answers = dict(zip(questions, rows.ask(_answer_each, questions), strict=True))

@@ -44,7 +44,7 @@ def significant_seeds(table: Marginals) -> list[Region]:
     return find_seeds(table.counts, table, strict_z(N_WINDOWS * len(table.counts)))
 
 
-def find_bump_clusters(
+def find_boxes(
     rows: Rows,
     scope: Scope,
     table: np.ndarray,

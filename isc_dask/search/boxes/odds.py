@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import correlate1d, median_filter
 from scipy.special import ndtr
 
-from isc_dask.model.assigner import STRAY, BumpTables
+from isc_dask.model.assigner import STRAY, BoxTables
 from isc_dask.model.bins import Bins
 from isc_dask.model.region import Region
 from isc_dask.search.density.scope import Scope
@@ -37,9 +37,9 @@ def _background(free: np.ndarray, regions: Sequence[Region], bins: Bins) -> np.n
     return (np.maximum(smooth, 1e-9) / smooth.sum(axis=1, keepdims=True))[places]
 
 
-def bump_tables(
+def box_tables(
     rows: Rows, scope: Scope, regions: Sequence[Region], overlaps: np.ndarray
-) -> BumpTables:
+) -> BoxTables:
     """Each window scores log(bell / background); a missing value scores nothing."""
     bins = scope.bins
     windows = [window for region in regions for window in region.windows]
@@ -47,7 +47,7 @@ def bump_tables(
     scores = np.zeros((len(windows), bins.missing + 1), np.float32)
     spans = np.array([window[:3] for window in windows], np.int64).reshape(-1, 3)
     if not regions:
-        return BumpTables(starts, spans, scores, np.zeros(0, np.float32), overlaps)
+        return BoxTables(starts, spans, scores, np.zeros(0, np.float32), overlaps)
 
     claimed = rows.derive(boxes.claim, [region.box for region in regions])
     free, n_noise = claimed.ask(boxes.count_free)
@@ -66,4 +66,4 @@ def bump_tables(
     priors = [
         1.0 if region.fixed else np.log(max(region.mass, 1.0) / (n_noise + 1)) for region in regions
     ]
-    return BumpTables(starts, spans, scores, np.array(priors, np.float32), overlaps)
+    return BoxTables(starts, spans, scores, np.array(priors, np.float32), overlaps)

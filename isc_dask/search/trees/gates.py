@@ -7,7 +7,7 @@ import numpy as np
 from isc_dask.model.bins import Bins
 from isc_dask.search.density import peaks
 from isc_dask.search.density.significance import valley_z
-from isc_dask.search.groups.nodes import Node
+from isc_dask.search.nodes import Node
 
 WITHIN_GATE = 0.8  # of a group's rows must lie between two valleys for it to belong there
 

@@ -1,4 +1,4 @@
-"""Order an explanation's nodes into the clusters that are reported."""
+"""Order the candidates into the clusters that are reported."""
 
 from dataclasses import replace
 
@@ -8,12 +8,12 @@ from scipy.sparse.csgraph import connected_components
 from isc_dask.model.assigner import Assigner
 from isc_dask.model.bins import Bins
 from isc_dask.model.settings import Settings
-from isc_dask.search.explaining.explain import Explanation
+from isc_dask.search.nodes import Candidates
 
 
-def node_assigner(explanation: Explanation, bins: Bins) -> Assigner:
+def node_assigner(candidates: Candidates, bins: Bins) -> Assigner:
     """An assigner that reports every node as a cluster."""
-    nodes = explanation.nodes
+    nodes = candidates.nodes
     within = np.eye(len(nodes), dtype=bool)
     for at, node in enumerate(nodes):
         pending = list(node.parents)
@@ -21,29 +21,38 @@ def node_assigner(explanation: Explanation, bins: Bins) -> Assigner:
             within[at, pending[-1]] = True
             pending[-1:] = nodes[pending[-1]].parents
 
-    # Nodes that share a column or a split are one view. Labels come from the strongest view
-    # that holds a row, and there from the most specific cluster.
-    uses = np.zeros((len(nodes), bins.n_columns), np.float32)
-    for at, node in enumerate(nodes):
+    # Each tree is a view, and so are boxes that share a column. Labels come from the strongest
+    # view that holds a row, and there from the most specific cluster.
+    n_boxes = len(candidates.regions)
+    uses = np.zeros((n_boxes, bins.n_columns), np.float32)
+    for at, node in enumerate(nodes[:n_boxes]):
         uses[at, list(node.columns)] = 1
-    for split in explanation.splits:
-        uses[split.nodes, split.columns[0]] = 1
-    _, views = connected_components(uses @ uses.T > 0, directed=False)
-    weights = np.array([node.size * node.strength * len(node.columns) for node in nodes])
+    views = np.zeros(len(nodes), np.int64)  # joined boxes stay in the first
+    views[:n_boxes] = connected_components(uses @ uses.T > 0, directed=False)[1]
+    for at, tree in enumerate(candidates.trees):
+        views[tree.nodes[0] :] = n_boxes + at
     n_columns = np.array([len(node.columns) for node in nodes])
-    strengths = np.bincount(views, weights)[views]
+    weights = n_columns * np.array([node.size * (1 + node.strength) for node in nodes])
+    strengths = np.bincount(views, weights)[views] * 1.0
+    # A box is finer than a tree in its own columns, and surer than one whose groups overlap.
+    for tree in candidates.trees:
+        overlapping = not any(nodes[node].separated for node in tree.nodes)
+        above = uses[:, tree.space.columns].any(axis=1) | overlapping
+        strengths[:n_boxes][np.isin(views[:n_boxes], views[:n_boxes][above])] += strengths[
+            tree.nodes[0]
+        ]
     order = np.lexsort((-weights, -n_columns, -within.sum(axis=1), views, -strengths))
-    tables, splits = explanation.tables, explanation.splits
-    return Assigner(bins, tables, splits, np.arange(len(nodes)), within, order.argsort())
+    trees = sorted(candidates.trees, key=lambda tree: -strengths[tree.nodes[0]])
+    return Assigner(
+        bins, candidates.tables, tuple(trees), np.arange(len(nodes)), within, order.argsort()
+    )
 
 
-def candidates(
-    explanation: Explanation, bins: Bins, settings: Settings
-) -> tuple[Assigner, np.ndarray]:
+def eligible(candidates: Candidates, bins: Bins, settings: Settings) -> tuple[Assigner, np.ndarray]:
     """The assigner of all nodes, and the nodes that are reported if they are large enough."""
     target = settings.target_quality or 0
-    chosen = np.flatnonzero([n.reported and n.strength >= target for n in explanation.nodes])
-    return node_assigner(explanation, bins), chosen
+    chosen = np.flatnonzero([n.reported and n.strength >= target for n in candidates.nodes])
+    return node_assigner(candidates, bins), chosen
 
 
 def reporting_order(assigner: Assigner, counts: np.ndarray) -> np.ndarray:

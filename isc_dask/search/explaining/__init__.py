@@ -1,1 +1,0 @@
-"""Weigh bumps against groups, and arrange those that stand into one tree."""

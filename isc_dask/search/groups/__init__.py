@@ -1,1 +1,0 @@
-"""Clusters of any shape that valleys part."""

@@ -1,0 +1,1 @@
+"""One tree over pieces for each view, and its cut into groups."""

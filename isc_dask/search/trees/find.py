@@ -1,0 +1,112 @@
+"""Grow a tree in each view, and say which columns make each of its groups."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from isc_dask.labelling.owners import descend_tree
+from isc_dask.model.assigner import Tree
+from isc_dask.search.density.scope import Scope
+from isc_dask.search.nodes import Node
+from isc_dask.search.trees.gates import add_gates
+from isc_dask.search.trees.grow import divide
+from isc_dask.search.trees.space import reduced, scaled_view
+from isc_dask.summaries import sample
+from isc_dask.summaries.points import FIGURE_COLUMNS, place_in_each
+from isc_dask.summaries.rows import Rows, together
+from isc_dask.summaries.winners import Won
+
+DISTINCT = 0.3  # Kuiper's distance between two bells 0.8 deviations apart
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """A tree, and nodes for its groups followed by nodes for the gates above them.
+
+    `shared[g, b]` is the rows of group g that box b wins, and `full` is as in `Division`.
+    """
+
+    tree: Tree
+    nodes: list[Node]
+    shared: np.ndarray
+    full: bool
+
+
+def _once_each(shard: Won, n_views: int) -> list[sample.Sample]:
+    return [shard.sample] * n_views
+
+
+def _placed(shard: Won, spaces: Sequence) -> list:
+    return place_in_each(shard.sample, spaces)
+
+
+def _count_groups(shard: Won, trees: Sequence[Tree], n_boxes: int) -> tuple:
+    """For each tree: histograms in its columns by group, the rows in none last; and `shared`."""
+    answers, own = [], shard.sample
+    for tree in trees:
+        n = len(tree.nodes) + 1
+        groups = descend_tree(own.codes, tree)[0] % n
+        narrow = sample.Sample(own.codes.take(tree.space.columns, axis=1), own.hashes, own.missing)
+        cells = groups * (n_boxes + 1) + shard.winners % (n_boxes + 1)
+        shared = np.bincount(cells, minlength=n * (n_boxes + 1)).reshape(n, -1)
+        answers.append((sample.count_groups(narrow, groups, n), shared[:-1, :-1]))
+    return tuple(answers)
+
+
+def find_groups(
+    won: Rows,
+    histograms: np.ndarray,
+    views: Sequence[np.ndarray],
+    scope: Scope,
+    n_boxes: int,
+    n_groups: int | None = None,
+) -> list[Grouping]:
+    """The views share their rounds. Those without groups are left out."""
+    # The order of the table's columns must not matter, and random starts would notice it.
+    views = [view for view in views if len(view)]
+    signatures = scope.bins.signatures(histograms)
+    views = [view[signatures[view].argsort(kind="stable")] for view in views]
+    scaled = [reduced(scaled_view(view, histograms, scope.bins)) for view in views]
+    spaces = together(won.derive(_once_each, len(views)), scaled)
+    least_rows = max(scope.least_rows, scope.settings.least_rows(1).max() * scope.rate)
+    placed = won.derive(_placed, [view.space for view in spaces])
+    found = together(placed, [divide(view, histograms, least_rows, n_groups) for view in spaces])
+    if not (divisions := [division for division in found if division]):
+        return []
+    groupings = []
+    answers = won.ask(_count_groups, [division.tree for division in divisions], n_boxes)
+    for division, (counts, shared) in zip(divisions, answers, strict=True):
+        view = division.tree.space.columns
+        nodes = [
+            Node(columns, 1 - float(valley), float(size), separated=bool(separated))
+            for columns, valley, size, separated in zip(
+                _telling_columns(counts, view),
+                division.valleys,
+                counts[:-1, 0].sum(axis=1),
+                division.separated,
+                strict=True,
+            )
+        ]
+        if len(view) > FIGURE_COLUMNS:  # in a figure, a parent would have its children's columns
+            add_gates(nodes, counts[:-1], np.arange(len(nodes)), view, scope.bins, None)
+        groupings.append(Grouping(division.tree, nodes, shared, division.full))
+    return groupings
+
+
+def _telling_columns(counts: np.ndarray, view: np.ndarray) -> list[tuple[int, ...]]:
+    """For each group, the columns in which it differs from the other rows, most telling first.
+
+    A shape needs all of its figure's columns.
+    """
+    everyone, telling = counts[:, :, :-1].sum(axis=0).cumsum(axis=1), []
+    for group in counts[:-1]:
+        own = group[:, :-1].cumsum(axis=1)
+        rest = everyone - own
+        lead = own / np.maximum(own[:, -1:], 1) - rest / np.maximum(rest[:, -1:], 1)
+        distances = np.ptp(lead, axis=1) * (own[:, -1] > 0) * (rest[:, -1] > 0)
+        order = np.argsort(-distances, kind="stable")
+        if len(view) > FIGURE_COLUMNS:
+            order = order[: max(np.sum(distances >= max(DISTINCT, distances.max() / 2)), 1)]
+        telling.append(tuple(view[order].tolist()))
+    return telling

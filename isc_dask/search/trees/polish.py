@@ -1,0 +1,109 @@
+"""Straight borders between groups, under the covariance that they share."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+from scipy.special import softmax
+
+from isc_dask.kernels.scan import excess_z
+from isc_dask.model.assigner import Scores
+from isc_dask.search.density.peaks import VALLEY_DEPTH
+from isc_dask.search.density.significance import N_WINDOWS, strict_z
+from isc_dask.search.trees.pieces import FEWEST_ROWS, Graph
+from isc_dask.search.trees.space import View
+from isc_dask.summaries import points
+from isc_dask.summaries.points import MARGIN_STEP
+from isc_dask.summaries.rows import Inquiry
+
+RIDGE = 0.15  # times the mean variance is added to each, and more where rows are few
+STEPS = 5  # on the pieces, and as many again on the rows
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Bells with one covariance. `weights` is the means times its inverse."""
+
+    sizes: np.ndarray
+    means: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def of(cls, sizes: np.ndarray, sums: np.ndarray, products: np.ndarray) -> "Mixture":
+        sizes, n_columns = sizes + 1e-9, len(products)
+        means, n_rows = sums / sizes[:, None], sizes.sum()
+        covariance = (products - means.T @ sums) / n_rows
+        variance = max(covariance.trace(), products.trace() / n_rows * 1e-3, 1e-9) / n_columns
+        covariance += np.eye(n_columns) * (RIDGE + n_columns / n_rows) * variance
+        return cls(sizes, means, np.linalg.solve(covariance, means.T).T)
+
+    @cached_property
+    def scores(self) -> Scores:
+        offsets = np.log(self.sizes) - (self.weights * self.means).sum(axis=1) / 2
+        return Scores(np.ascontiguousarray(self.weights, np.float32), offsets.astype(np.float32))
+
+    @cached_property
+    def apart(self) -> np.ndarray:
+        """The distances between the means, in deviations."""
+        inner = self.weights @ self.means.T
+        return np.sqrt((inner.diagonal()[:, None] + inner.diagonal() - 2 * inner).clip(min=1e-12))
+
+    def odds(self, centres: np.ndarray) -> np.ndarray:
+        """(centres, groups), as logarithms."""
+        return centres @ self.scores.weights.T + self.scores.offsets
+
+
+def polish_pieces(graph: Graph, groups: np.ndarray, n_steps: int = STEPS) -> Mixture:
+    """From each piece's group, with each piece standing in for its rows. This costs no round."""
+    pieces, shares = graph.pieces, np.eye(groups.max() + 1)[groups]
+    for _ in range(n_steps):
+        rows = shares * pieces.sizes[:, None]
+        mixture = Mixture.of(rows.sum(axis=0), rows.T @ pieces.centres, graph.products)
+        shares = softmax(mixture.odds(pieces.centres), axis=1)
+    return mixture
+
+
+def polish_rows(
+    view: View, graph: Graph, mixture: Mixture, keep_all: bool, incomplete: bool
+) -> Inquiry[tuple[Mixture, points.GroupSums] | None]:
+    """The polished mixture and its sums. A group that is left with no rows goes, or with
+    `keep_all` ends the polish. None if not even the first step keeps two groups, or all.
+    """
+    fills = points.on_grid(graph.pieces.centres[: None if incomplete else 0])
+    last = None
+    for step in range(2 * STEPS):
+        sums: points.GroupSums = yield partial(
+            points.sum_groups, scores=mixture.scores, apart=mixture.apart, fills=fills
+        )
+        kept = sums.margins.sum(axis=1) >= FEWEST_ROWS
+        if kept.all():
+            last = mixture, sums
+        if kept.sum() < (len(kept) if keep_all else 2) or (kept.all() and step >= STEPS - 1):
+            break
+        mixture = Mixture.of(sums.weights[kept], sums.sums[kept], graph.products)
+    return last
+
+
+def border_valleys(
+    view: View, mixture: Mixture, sums: points.GroupSums
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each group's density at its border over its peak's, and whether a valley parts it there.
+
+    On a slope the rows thin out towards the border from one side only, so the group that is most
+    often next to it must show a valley too.
+    """
+    n = len(mixture.sizes)
+    rivals = (sums.rivals + (1 - np.eye(n)) / (2 + mixture.apart) - np.eye(n)).argmax(axis=1)
+    axes = (mixture.weights - mixture.weights[rivals]) / mixture.apart[np.arange(n), rivals, None]
+    ties = np.sqrt(3 * (axes**2 * view.blur(mixture.means)).sum(axis=1)) / MARGIN_STEP
+    depths, zs = np.ones(n), np.zeros(n)
+    for group, margins in enumerate(sums.margins):
+        running = np.r_[0, gaussian_filter1d(margins * 1.0, ties[group] + 1e-3).cumsum()]
+        for width in (2, 4, 8, 16):
+            windows = running[width:] - running[:-width]
+            z = excess_z(windows.max() * 1.0, 1 / VALLEY_DEPTH, windows[0] * 1.0, 1.0)
+            if z > zs[group] or (width == 4 and not zs[group] > 0):
+                zs[group], depths[group] = z, windows[0] / max(windows.max(), 1e-9)
+    separated = np.minimum(zs, zs[rivals]) > strict_z(N_WINDOWS) - 1
+    return np.maximum(depths, depths[rivals]), separated

@@ -1,0 +1,90 @@
+"""Coordinates in which a view's distances mean something, whatever its columns' units."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from isc_dask.model.assigner import Space
+from isc_dask.model.bins import Bins
+from isc_dask.summaries import points
+from isc_dask.summaries.points import FIGURE_COLUMNS, FINE_GRID, GRID, on_grid
+from isc_dask.summaries.rows import Inquiry
+
+BULK = 0.98  # of a column's rows set its scale
+TAIL = 0.25  # ranges beyond the bulk at which a value is clipped, or in a figure drawn in
+COMPONENTS = 40  # a wider view is reduced to so many
+
+
+@dataclass(frozen=True)
+class View:
+    """A space, with the `edges` of its bins and the `ties` that they hide.
+
+    `ties[i, code]` is the variance of a value that is spread evenly over its bin, and `shares`
+    has the rows in each.
+    """
+
+    space: Space
+    edges: np.ndarray
+    ties: np.ndarray
+    shares: np.ndarray
+
+    @property
+    def is_figure(self) -> bool:
+        return len(self.space.columns) <= FIGURE_COLUMNS
+
+    def blur(self, centres: np.ndarray) -> np.ndarray:
+        """(centres, columns): the variance that ties hide at each of these places."""
+        if self.is_figure:
+            codes = [e[1:-1].searchsorted(x) for e, x in zip(self.edges, centres.T, strict=True)]
+            return np.take_along_axis(self.ties, np.array(codes), axis=1).T + FINE_GRID**-2.0
+        mean, projection = (self.shares * self.ties).sum(axis=1), self.space.projection
+        mean = mean if projection is None else mean @ projection**2
+        return np.broadcast_to(mean + GRID**-2.0, centres.shape)
+
+
+def scaled_view(columns: np.ndarray, histograms: np.ndarray, bins: Bins) -> View:
+    """A figure keeps its shape, in z-scores. In more columns, a value's rank is added to it, so
+    that a skewed column's crowded end counts too.
+    """
+    bins, histograms = bins.only(columns), histograms[columns]
+    counts = histograms[:, :-1]
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-9)
+    quantiles = bins.values_at(slice(None), histograms, [0, (1 - BULK) / 2, (1 + BULK) / 2, 1])
+    least, low, high, most = quantiles.T[:, :, None]
+    low, high = np.where(high > low, low, least), np.where(high > low, high, most)
+    places, edges = (
+        (x - low) / np.where(high > low, high - low, 1) for x in (bins.means, bins.edges)
+    )
+    near, near_edges = (x.clip(-TAIL, 1 + TAIL) for x in (places, edges))
+    if figure := len(columns) <= FIGURE_COLUMNS:
+        variance = (shares * (near - (shares * near).sum(axis=1, keepdims=True)) ** 2).sum(axis=1)
+        scale = 1 / np.sqrt(variance + GRID**-2.0)[:, None]
+        places = scale * (near + np.arcsinh(np.arcsinh(places - near)))
+        edges = scale * (near_edges + np.arcsinh(np.arcsinh(edges - near_edges)))
+    else:  # a heap of one value would push its neighbours apart
+        level = bins.level_spikes(histograms) + 1e-9
+        ranks = np.pad(level.cumsum(axis=1) / level.sum(axis=1, keepdims=True), ((0, 0), (1, 0)))
+        places, edges = near + (ranks[:, 1:] + ranks[:, :-1]) / 2, near_edges + ranks
+    centre = (shares * places).sum(axis=1, keepdims=True)
+    coordinates = on_grid(places - centre, FINE_GRID if figure else GRID)
+    coordinates = np.pad(coordinates, ((0, 0), (0, 1)), constant_values=np.nan)
+    ties = np.diff(edges, axis=1) ** 2 / 12 * (counts > 1)
+    return View(Space(columns, coordinates), edges - centre, ties, shares)
+
+
+def reduced(view: View) -> Inquiry[View]:
+    """The view in its leading principal components, if it has more columns than that."""
+    space = view.space
+    if len(space.columns) <= COMPONENTS:
+        return view
+    if len(space.columns) <= 8 * COMPONENTS:
+        axes = np.linalg.eigh((yield partial(points.sum_products, space=space)))[1][:, ::-1]
+    else:  # subspace iteration, whose answers grow only linearly with the columns
+        axes = np.random.default_rng(0).normal(size=(len(space.columns), 2 * COMPONENTS))
+        for _ in range(3):
+            probes = np.rint(axes * (127 / np.abs(axes).max(axis=0)))
+            products = yield partial(points.sum_products, space=space, probes=probes)
+            axes = np.linalg.svd(products / np.linalg.norm(probes, axis=0), full_matrices=False)[0]
+    projection = np.ascontiguousarray(axes[:, :COMPONENTS], np.float32)
+    return replace(view, space=replace(space, projection=projection))
