@@ -176,7 +176,7 @@ def test_an_error_is_one_line(run, line, status, cause):
     ],
 )
 def test_results_are_checked_before_reading(run, monkeypatch, options, cause):
-    monkeypatch.setattr(read, "_read", lambda *arguments: pytest.fail("read too soon"))
+    monkeypatch.setattr(read, "read_file", lambda *arguments: pytest.fail("read too soon"))
     assert cause in run(f"fit tab*.csv {options}", 1)
 
 

@@ -63,6 +63,18 @@ SAVED = {
     "old mac": CLEAN.replace("\n", "\r"),
     "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
     "tabs": CLEAN.replace(",", "\t"),
+    "single spaces": CLEAN.replace(",", " "),
+    "aligned with spaces": CLEAN.replace(",\n", ",NA\n").replace(",", " \t  ").replace("B", " B"),
+    "decimal commas between spaces": GERMAN.replace(";\n", ";NA\n").replace(";", " "),
+    "quotes between spaces": CLEAN.replace(",\n", ",NA\n")
+    .replace(",", "  ")
+    .replace("Bob", '"B b"'),
+    "comments among the rows": CLEAN.replace("Bob", "# run two\n#3\n# one, two, three\nBob")
+    + "# end",
+    "a long preface": "# column one, in words\n" * 300 + CLEAN,
+    "formula error": CLEAN.replace(",\n", ",#DIV/0!\n"),
+    "row names that begin with #": CLEAN.replace("Bob", "#2").replace("Eve", "# 3"),
+    "line break after text": CLEAN.replace("Eve", '"Eve\n"'),
     "bars": CLEAN.replace(",", "|"),
     "decimal commas": GERMAN,
     "quoted decimal commas": '"' + GERMAN.replace(";", '","').replace("\n", '"\n"')[:-1],
@@ -102,7 +114,7 @@ def test_a_file_as_people_save_it_gives_the_clean_result(save, content):
         (CLEAN.replace("Zoë", ",-,-\nZoë"), "--header 2", {"header": 2}),
         (CLEAN.replace(",\n", ",lost\n"), "'weight'.*'lost' in data row 2", {"missing": "lost"}),
         ("a,b,c\n1,2,3\nTable 2\n" + CLEAN, "--skip-rows", {"skip_rows": 3}),
-        (CLEAN.replace(",", " "), "no numeric column.*--separator", {"separator": " "}),
+        (CLEAN.replace(",", ":"), "no numeric column.*--separator", {"separator": ":"}),
     ],
 )
 def test_an_unclear_file_names_the_option_that_settles_it(save, content, message, option):
@@ -161,10 +173,10 @@ def test_reasons_for_skipped_columns(save):
         "none": "empty",
         "drop": "excluded",
     }
-    assert (table.id_column, table.parts[0].ids.to_pylist()) == ("UserID", ["007", "008"])
+    assert table.parts[0].ids.to_pydict() == {"UserID": ["007", "008"]}
     chosen = read_table(save(content), columns=["none", "UserID"], id="source")
     assert_array_equal(values_of(chosen), [[NAN, 7], [NAN, 8]])
-    assert chosen.parts[0].ids[0].as_py() == "5537738593028843009"
+    assert chosen.parts[0].ids["source"][0].as_py() == "5537738593028843009"
 
 
 def test_a_placeholder_is_pointed_out_and_can_be_removed(save):
@@ -257,7 +269,7 @@ def test_parquet_files_and_folders(tmp_path):
     for name in ("table.parquet", "parts"):
         table = read_table(tmp_path / name)
         assert_clean(table)
-        assert table.parts[0].ids.to_pylist() == [2**62 + 1] * 3
+        assert table.parts[0].ids["star_id"].to_pylist() == [2**62 + 1] * 3
 
 
 def test_numpy_and_zarr(tmp_path):
@@ -309,7 +321,11 @@ def workbook(sheets):
 
 
 def test_workbooks(save):
-    rows = [["Report"], list(FRAME.columns), *FRAME.astype(object).fillna("NA").to_numpy().tolist()]
+    rows = [
+        ["Report"],
+        list(FRAME.columns),
+        *FRAME.astype(object).where(FRAME.notna(), "NA").to_numpy().tolist(),
+    ]
     assert_clean(read_table(save(workbook({"Notes": [["Hello"]], "Data": rows}), "book.ods")))
     path = save(workbook({"Notes": [["Year", 2020]], "Data": rows}), "book.ods")
     with pytest.raises(ValueError, match="--sheet: 'Notes', 'Data'"):
@@ -336,7 +352,7 @@ def test_a_large_file_is_parsed_once_and_its_folder_removed(save, tmp_path):
     path = save(frame.to_csv(index=False))
     table = read_table(path, spill_dir=folder)
     path.unlink()
-    assert table.parts[0].ids.to_pylist() == frame["id"].astype(str).tolist()
+    assert table.parts[0].ids["id"].to_pylist() == frame["id"].astype(str).tolist()
     derived = table.parts[0].values + 0
     del table
     pickle.loads(pickle.dumps(derived))

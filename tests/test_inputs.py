@@ -179,7 +179,7 @@ def test_prediction_names_what_is_missing(X, message):
         (np.zeros((2, 2, 2)), "dim 3"),
         (VALUES * 1j, "Complex"),
         (FRAME * 1j, "Complex"),
-        (da.eye(2).map_blocks(scipy.sparse.csr_matrix), "sparse"),
+        (np.array([[1, "tall"]], object), "Column 1 has 'tall' in row 0.*DataFrame"),
         (np.zeros((1, 20_001)), "limit is 20,000"),
         ("table.csv", "read_table"),
         ({"p": VALUES, "q": VALUES[:0]}, "Site 'q'.*no rows"),
@@ -192,14 +192,30 @@ def test_bad_input_is_named(X, message):
         as_table(X)
 
 
-def test_sparse_is_refused_as_scikit_learn_does():
-    with pytest.raises(TypeError, match="Sparse"):
-        as_table(scipy.sparse.eye(3).tocsr())
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        scipy.sparse.csr_matrix,
+        scipy.sparse.csc_array,
+        scipy.sparse.coo_array,
+        scipy.sparse.dok_array,
+        lambda counts: da.from_array(counts, (5, 2)).map_blocks(scipy.sparse.csr_matrix),
+    ],
+)
+def test_sparse_matrices_give_their_dense_values(wrap):
+    counts = (VALUES * 3).clip(0).astype(int)
+    assert_array_equal(values_of(as_table(wrap(counts))), counts)
+
+
+def test_a_sparse_matrix_is_never_dense_as_a_whole():
+    huge = scipy.sparse.eye(5_000_000, 20_000, format="csr")  # 800 GB if dense
+    assert_array_equal(np.asarray(as_table(huge).parts[0].values[2:4]), np.eye(4, 20_000)[2:])
 
 
 def test_an_array_imports_no_optional_library():
     script = (
         "import sys; from isc_dask.io.inputs import as_table; as_table([[1.0]]);"
-        "print(*{'polars', 'xarray', 'zarr', 'dask.dataframe'} & set(sys.modules))"
+        "print(*{'polars', 'xarray', 'zarr', 'dask.dataframe', 'anndata', 'astropy'}"
+        " & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""

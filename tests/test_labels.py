@@ -13,8 +13,8 @@ IDS = ["5537738593028843009", "007", "5537738593028843011"]
 
 
 def with_ids(ids, name="id"):
-    part = Part(None, np.zeros((len(ids), 1)), ids=pa.chunked_array([ids]))
-    return Table(("a",), (part,), id_column=name)
+    part = Part(None, np.zeros((len(ids), 1)), ids=pa.table({name: ids}))
+    return Table(("a",), (part,), id_columns=(name,))
 
 
 def read_back(path):

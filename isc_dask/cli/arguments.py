@@ -51,6 +51,10 @@ def _threshold(text: str) -> str | float | dict[str, float]:
         raise argparse.ArgumentTypeError(message) from error
 
 
+def _cofactors(text: str) -> Any:
+    return text == "auto" if text in ("auto", "none") else _threshold(text)
+
+
 def _level_columns(text: str) -> tuple[int, list[str]]:
     level, _, names = text.partition(":")
     if not names:
@@ -58,18 +62,19 @@ def _level_columns(text: str) -> tuple[int, list[str]]:
     return _positive(level), _names(names)
 
 
-def _add_input(parser: argparse.ArgumentParser) -> None:
+def _add_input(parser: argparse.ArgumentParser, *, fitting: bool) -> None:
     parser.add_argument(
         "inputs",
         nargs="+",
         metavar="INPUT",
-        help="CSV, TSV, Parquet, Zarr, NumPy, ARFF, Excel or FCS; several files are several sites",
+        help="text, Parquet, Feather, Zarr, NumPy, ARFF, Excel, FCS, AnnData, FITS or VOTable; "
+        "several files are several sites",
     )
     add = parser.add_argument_group("reading").add_argument
     names: dict[str, Any] = {"type": _names, "action": "extend", "metavar": "A,B"}
     add("--columns", **names, help="use only these columns")
     add("--exclude", **names, default=[], help="leave these columns out")
-    add("--id", metavar="NAME", help="the column that identifies rows")
+    add("--id", **names, help="the columns that identify rows")
     add(
         "--missing",
         action="append",
@@ -77,17 +82,35 @@ def _add_input(parser: argparse.ArgumentParser) -> None:
         metavar="VALUE",
         help="a text or number that means missing, such as -200; repeat it for more",
     )
-    add("--separator", metavar="CHAR", help="the field separator, or 'tab'")
+    add("--separator", metavar="CHAR", help="the field separator, 'tab' or 'whitespace'")
     add("--decimal", metavar="CHAR", help="the decimal mark: . or ,")
     add("--header", type=int, metavar="N", help="header rows: 0, 1, or 2 for names above units")
     add("--skip-rows", type=int, metavar="N", help="lines above the header")
     add("--encoding", default="utf-8", metavar="NAME", help="of text files (default: utf-8)")
-    add("--sheet", metavar="NAME", help="the sheet of a workbook")
+    add("--sheet", metavar="NAME", help="the sheet, table or data set of a file that has several")
+    add("--layer", metavar="NAME", help="an AnnData's layer, in place of X")
+    add("--obsm", metavar="NAME", help="an AnnData's obsm entry, such as X_pca")
     add("--spill-dir", metavar="FOLDER", help="for a large file's rows; workers must see it")
+
+    add = parser.add_argument_group("cytometry (FCS files)").add_argument
+    switch = argparse.BooleanOptionalAction
+    default = "yes" if fitting else "as the model's files were read"
+    add("--compensate", action=switch, help=f"apply the spillover matrix (default: {default})")
+    add("--markers", action=switch, help=f"name columns by marker (default: {default})")
+    if fitting:
+        add("--keep-time", action="store_true", help="use the time channel too")
+        add(
+            "--arcsinh",
+            type=_cofactors,
+            default=True,
+            metavar="VALUE",
+            help="the scale of intensities: auto (default), none, a cofactor, or CD4=500,CD8=150",
+        )
 
 
 def _add_parameters(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("clustering (none is needed)").add_argument
+    add("--clusters", dest="n_clusters", type=_positive, metavar="N", help="how many to find")
     by_level: dict[str, Any] = {"type": _threshold, "action": "append", "metavar": "VALUE"}
     add(
         "--eps",
@@ -161,7 +184,7 @@ def _parser() -> argparse.ArgumentParser:
 
     fit = command("fit", "find the clusters in files", "INPUT... ")
     _add_results(fit, ("-o", "--output"), ("--labels",), ("--report",))
-    _add_input(fit)
+    _add_input(fit, fitting=True)
     _add_parameters(fit)
     _add_running(fit)
 
@@ -175,7 +198,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     predict.add_argument("--site", metavar="NAME", help="whose rows these are, after --align-sites")
     _add_results(predict, ("-o", "--labels"))
-    _add_input(predict)
+    _add_input(predict, fitting=False)
     _add_running(predict)
 
     show = command("show", "print a saved model", "MODEL ")

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from isc_dask.estimator import ISC
 
 _PLAIN_PARAMETERS = (
+    "n_clusters",
     "min_cluster_size",
     "max_dimensions",
     "target_quality",
@@ -40,22 +41,30 @@ def run(arguments: Namespace) -> None:
             raise ValueError("--align-sites needs several files, one for each site.")
         say_columns(table.columns, table.skipped)
         with progress(STAGES) as begin:
-            model = ISC(**_parameters(arguments)).fit(table, progress=begin)
+            model = ISC(**_parameters(arguments, table)).fit(table, progress=begin)
         say_model(model.fitted_)
         if len(table.parts) > 1:
             say_sites(model.fitted_)
         _write_results(model, table, arguments)
 
 
-def _parameters(arguments: Namespace) -> dict[str, Any]:
+def _parameters(arguments: Namespace, table: Table) -> dict[str, Any]:
+    def meant(name: str) -> list[str]:
+        return table.reading.columns_called(name, table.columns)
+
+    def by_column(level: Any) -> Any:
+        if not isinstance(level, dict):
+            return level
+        return {column: value for name, value in level.items() for column in meant(name)}
+
     parameters = {name: getattr(arguments, name) for name in _PLAIN_PARAMETERS}
     for name in ("eps", "min_samples"):
-        levels = getattr(arguments, name)
-        parameters[name] = levels[0] if levels and len(levels) == 1 else levels
+        levels = list(map(by_column, getattr(arguments, name) or ()))
+        parameters[name] = levels[0] if len(levels) == 1 else levels or None
     for name, choices in ("include", arguments.include_at), ("exclude", arguments.exclude_from):
         by_level: dict[int, list[str]] = defaultdict(list)
         for level, columns in choices or ():
-            by_level[level] += columns
+            by_level[level] += [column for given in columns for column in meant(given)]
         parameters[name] = dict(by_level) or None
     return {name: value for name, value in parameters.items() if value is not None}
 

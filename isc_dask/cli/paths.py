@@ -17,11 +17,12 @@ from isc_dask.model.table import Table
 _READER_OPTIONS = (
     *("columns", "exclude", "id", "missing", "separator", "decimal"),
     *("header", "skip_rows", "encoding", "sheet", "spill_dir"),
+    *("layer", "obsm", "compensate", "markers", "keep_time", "arcsinh"),
 )
 
 
 def read_inputs(arguments: Namespace, **overrides: Any) -> Table:
-    options = {name: getattr(arguments, name) for name in _READER_OPTIONS}
+    options = {name: getattr(arguments, name) for name in _READER_OPTIONS if name in arguments}
     with progress(["reading"]):
         return read_table(arguments.inputs, **options | overrides)
 
@@ -33,6 +34,8 @@ def check_results(arguments: Namespace) -> None:
     if "inputs" in given:
         files = expand(given["inputs"])
         taken += [file.path for file in files if isinstance(file.fs, LocalFileSystem)]
+        archives = (path.rpartition("::")[2] for path in given["inputs"] if "::" in path)
+        taken += [path for path in archives if "://" not in path]
     for name in ("output", "labels", "report"):
         if name in given:
             _check_apart(given[name], taken)

@@ -23,7 +23,8 @@ def run(arguments: Namespace) -> None:
         fitted = model.fitted_
         # What meant missing to the fit must not come back as a value.
         missing = [*load_missing(arguments.model), *arguments.missing]
-        table = read_inputs(arguments, columns=arguments.columns or fitted.columns, missing=missing)
+        columns = arguments.columns or fitted.columns
+        table = read_inputs(arguments, columns=columns, missing=missing, reading=fitted.reading)
         if fitted.alignment and len(table.parts) == 1 and arguments.site is None:
             sites = listing(fitted.alignment.sites)
             raise ValueError(f"This model's sites are aligned: give --site, one of {sites}.")

@@ -1,12 +1,12 @@
-"""NumPy, Dask and Zarr arrays as tables of floats."""
+"""NumPy, SciPy and Dask arrays as tables of floats."""
 
 import sys
-import uuid
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from isc_dask.io.columns import (
     check_unique,
@@ -57,6 +57,8 @@ def check_rows(n_rows: float) -> None:
 def _floats(X: Any) -> np.ndarray | Deferred:
     from sklearn.utils import check_array  # a second's import, which reading a file does not need
 
+    if issparse(X) and X.ndim == 2:
+        return by_rows(X.tocsr())
     if isinstance(X, np.ma.MaskedArray):
         X = _fill_masked(X)
     values = check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=0)
@@ -67,8 +69,41 @@ def _floats(X: Any) -> np.ndarray | Deferred:
         return values
     dtype = float_type(values.dtype)
     if values.dtype.kind == "O":  # now, so that a cell that is no number is refused before the fit
-        return values.astype(dtype)
+        return _from_objects(values)
     return changed(values, partial(np.asarray, dtype=dtype), values.shape[1], dtype)
+
+
+def _from_objects(values: np.ndarray) -> np.ndarray:
+    try:
+        return values.astype(np.float64)
+    except ValueError:
+        for (row, column), cell in np.ndenumerate(values):
+            try:
+                np.array([cell], object).astype(np.float64).item()
+            except ValueError:
+                raise ValueError(
+                    f"Column {column} has {cell!r:.40} in row {row:,}, which is no number. Put NaN "
+                    "there, or pass a DataFrame, whose text columns are skipped."
+                ) from None
+        raise
+
+
+def by_rows(matrix: Any) -> Deferred:
+    """A sparse or stored matrix, which becomes dense a slice of rows at a time."""
+    check_kind(matrix.dtype)
+    n_rows, n_columns = matrix.shape
+    check_rows(n_rows)
+    check_width(n_columns)
+    dtype = float_type(matrix.dtype)
+    return Deferred(partial(_dense_rows, matrix, dtype), range(n_rows), n_columns, dtype)
+
+
+def _dense_rows(matrix: Any, dtype: np.dtype, rows: slice) -> np.ndarray:
+    return _dense(matrix[rows], dtype)
+
+
+def _dense(block: Any, dtype: np.dtype) -> np.ndarray:
+    return np.asarray(block.toarray() if issparse(block) else block, dtype)
 
 
 def _fill_masked(block: np.ma.MaskedArray) -> np.ndarray:
@@ -90,21 +125,15 @@ def _lazy_floats(X: Any) -> Any:
     block = meta_from_array(X)
     if isinstance(block, np.ma.MaskedArray):
         X = X.map_blocks(_fill_masked, meta=np.empty((0, 0), dtype))
+    elif issparse(block):
+        X = X.map_blocks(partial(_dense, dtype=dtype), meta=np.empty((0, 0), dtype))
     elif not isinstance(block, np.ndarray):
         raise ValueError(
-            f"Blocks must be dense NumPy arrays, not sparse or {type(block).__name__}: "
+            f"Blocks must be NumPy or SciPy arrays, not {type(block).__name__}: "
             "convert them with X.map_blocks."
         )
     X = X.astype(dtype)
     return X if X.numblocks[1] == 1 else X.rechunk({1: -1})
-
-
-def from_zarr(X: Any) -> Table:
-    import dask.array as da
-
-    # Dask's own key would stay the same after the store is rewritten.
-    values = da.from_zarr(X, name=f"zarr-{uuid.uuid4().hex}")
-    return from_array(values, X.attrs.get("columns"))
 
 
 def is_instance(X: Any, module: str, *classes: str) -> bool:

@@ -7,52 +7,87 @@ from typing import Any
 
 import numpy as np
 
+from isc_dask.io import verdicts
 from isc_dask.io.arrays import check_kind, check_rows, float_type, text_names
-from isc_dask.io.columns import (
-    CATEGORIES,
-    DATES,
-    EMPTY,
-    TEXT,
-    check_width,
-)
+from isc_dask.io.columns import check_width
+from isc_dask.io.verdicts import Contents, Verdict
 from isc_dask.model.table import Deferred, Part, Table
+
+# A model's columns: None when fitting, and none when they are matched by count.
+Wanted = Collection[str] | None
 
 _NUMBER_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean"}
 _DATE_OBJECTS = {"datetime64", "datetime", "date", "timedelta64", "timedelta", "time", "period"}
+_SAMPLE_ROWS = 64
 
 
-def _skip_reason(frame: Any, position: int, dtype: Any) -> str | None:
+def _by_type(frame: Any, position: int, dtype: Any) -> Verdict:
     import pandas as pd
 
     if dtype.kind == "c":
         check_kind(dtype)
     if pd.api.types.is_numeric_dtype(dtype) or pd.api.types.is_bool_dtype(dtype):
-        return CATEGORIES if isinstance(dtype, pd.CategoricalDtype) else None
+        return verdicts.CATEGORIES if isinstance(dtype, pd.CategoricalDtype) else verdicts.NUMBER
     column = frame.iloc[:, position]
     if len(column) and column.isna().all():
-        return EMPTY
+        return verdicts.EMPTY
     content = pd.api.types.infer_dtype(column, skipna=True)
     if content in _NUMBER_OBJECTS:
-        return None
+        return verdicts.NUMBER
     if content in _DATE_OBJECTS:
-        return DATES
-    return {"categorical": CATEGORIES, "string": TEXT}.get(content, "not all numbers")
+        return verdicts.DATES
+    known = {"categorical": verdicts.CATEGORIES, "string": verdicts.TEXT}
+    return known.get(content, Verdict("not all numbers"))
 
 
-def _plan_frame(frame: Any, wanted: Collection[str] | None) -> tuple[Table, list[int], np.dtype]:
+def _contents(column: Any) -> Contents:
+    if not len(column):  # a Dask frame shows only its types
+        return Contents(numbers=1, whole=column.dtype.kind in "iu")
+    values = column.to_numpy(np.float64, na_value=np.nan)
+    return Contents(
+        numbers=int(np.count_nonzero(~np.isnan(values))),
+        whole=not (np.floor(values) < values).any(),
+        long_integers=column.dtype.kind != "f" and bool((abs(values) > verdicts.EXACT).any()),
+        counting=bool((np.diff(values) == 1).all()),
+    )
+
+
+def _by_contents(frame: Any, names: dict[int, str]) -> dict[int, Verdict]:
+    """Judge numeric columns. A sample of rows clears most, so that only the rest are read whole."""
+    step = max(1, len(frame) // _SAMPLE_ROWS)
+    sample = frame.iloc[::step].iloc[:, list(names)]
+    if np.dtype(object) in set(
+        sample.dtypes
+    ):  # decimals or numbers among pandas' own mark for missing
+        sample = sample.astype(object).where(sample.notna(), np.nan)
+    values = sample.to_numpy(np.float64, na_value=np.nan)
+    doubtful = np.isnan(values).all(axis=0) | (abs(values) > verdicts.EXACT).any(axis=0)
+    with np.errstate(invalid="ignore"):
+        doubtful |= (np.diff(values, axis=0) == step).all(axis=0)
+        return {
+            position: verdicts.judge(name, _contents(frame.iloc[:, position]))
+            for (position, name), doubt in zip(names.items(), doubtful, strict=True)
+            if doubt or verdicts.is_id_name(name)
+        }
+
+
+def _plan_frame(frame: Any, wanted: Wanted) -> tuple[Table, list[int], np.dtype]:
     """Return a table without parts, the positions of its columns, and their common float type."""
     names, named = text_names(frame.columns.tolist())
-    kept, skipped, floats = [], {}, set()
-    for position, (name, dtype) in enumerate(zip(names, frame.dtypes, strict=True)):
-        if named and wanted is not None and name not in wanted:
-            continue
-        if reason := _skip_reason(frame, position, dtype):
-            skipped[name] = reason
-        else:
-            kept.append(position)
-            plain = getattr(dtype, "numpy_dtype", dtype)
-            floats.add(float_type(plain) if isinstance(plain, np.dtype) else np.dtype(np.float64))
+    dtypes = frame.dtypes.tolist()
+    found = {
+        position: _by_type(frame, position, dtypes[position])
+        for position, name in enumerate(names)
+        if not named or not wanted or name in wanted
+    }
+    numeric = {at: names[at] for at, verdict in found.items() if verdict == verdicts.NUMBER}
+    if named and wanted is None:  # without names, a frame is an array, and positions must hold
+        found |= _by_contents(frame, numeric)
+    kept = [position for position in numeric if found[position] == verdicts.NUMBER]
     check_width(len(kept))
+    skipped = {names[at]: one.reason for at, one in found.items() if one != verdicts.NUMBER}
+    plain = {getattr(dtypes[position], "numpy_dtype", dtypes[position]) for position in kept}
+    floats = (float_type(one) if isinstance(one, np.dtype) else np.float64 for one in plain)
     table = Table(tuple(names[position] for position in kept), (), named, skipped)
     return table, kept, np.result_type(np.float32, *floats)
 
@@ -88,13 +123,13 @@ def _partition_values(frame: Any, dtype: np.dtype) -> np.ndarray:
     return np.asarray(_frame_values(frame, list(range(frame.shape[1])), dtype))
 
 
-def from_pandas(frame: Any, wanted: Collection[str] | None) -> Table:
+def from_pandas(frame: Any, wanted: Wanted) -> Table:
     check_rows(len(frame))
     table, kept, dtype = _plan_frame(frame, wanted)
     return replace(table, parts=(Part(None, _frame_values(frame, kept, dtype)),))
 
 
-def from_dask_frame(frame: Any, wanted: Collection[str] | None) -> Table:
+def from_dask_frame(frame: Any, wanted: Wanted) -> Table:
     import dask.array as da
     import pandas as pd
     from dask import delayed

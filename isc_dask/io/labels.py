@@ -33,7 +33,7 @@ def check_labels_path(path: str | os.PathLike[str], *, overwrite: bool = False) 
 def write_labels(
     table: Table, labels: Any, path: str | os.PathLike[str], *, overwrite: bool = False
 ) -> None:
-    """Write the table's id column and site, where it has them, and `label`.
+    """Write the table's id columns and site, where it has them, and `label`.
 
     `labels` is a NumPy or Dask array with one label per row of all parts, in order. It is
     computed a few blocks at a time. The file appears whole or not at all.
@@ -74,8 +74,8 @@ def _n_rows(values: Any) -> int:
     return len(values.copy().compute_chunk_sizes() if unknown else values)
 
 
-def _ids(table: Table) -> pa.ChunkedArray:
-    chunks = [chunk for part in table.parts for chunk in part.ids.chunks]
+def _ids(table: Table, name: str) -> pa.ChunkedArray:
+    chunks = [chunk for part in table.parts for chunk in part.ids[name].chunks]
     kind = chunks[0].type
     if pa.types.is_dictionary(kind) or any(chunk.type != kind for chunk in chunks):
         chunks = [chunk.cast(pa.string()) for chunk in chunks]
@@ -85,17 +85,20 @@ def _ids(table: Table) -> pa.ChunkedArray:
 def _labelled_rows(table: Table, labels: Any) -> Iterator[pa.Table]:
     ends = np.cumsum([_n_rows(part.values) for part in table.parts])
     sites = pa.array([part.site for part in table.parts], pa.string())
-    ids = _ids(table) if table.id_column is not None else None
-    id_name = table.id_column
-    if id_name == "label" or (id_name == "site" and not sites.null_count):
-        id_name = f"input_{id_name}"
+    ours = {"label"} if sites.null_count else {"label", "site"}
+    ids = {}
+    for name in table.id_columns:
+        heading = name
+        while heading in ours or (heading != name and heading in table.id_columns):
+            heading = f"input_{heading}"
+        ids[heading] = _ids(table, name)
     done = 0
     for block in _label_blocks(labels):
         if done + len(block) > ends[-1]:
             raise ValueError(f"There are more labels than the table's {ends[-1]:,} rows.")
         for start in range(0, len(block), _ROWS_AT_ONCE):
             piece = block[start : start + _ROWS_AT_ONCE]
-            columns = {} if ids is None else {id_name: ids.slice(done, len(piece))}
+            columns = {name: cells.slice(done, len(piece)) for name, cells in ids.items()}
             if not sites.null_count:
                 rows = np.arange(done, done + len(piece))
                 columns["site"] = sites.take(np.searchsorted(ends, rows, side="right"))

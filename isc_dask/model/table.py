@@ -1,13 +1,13 @@
 """The one form that every input takes before it is fitted or predicted."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from isc_dask.model.reading import Reading
+from isc_dask.model.reading import Reading, usual_reading
 
 
 @dataclass(frozen=True)
@@ -59,12 +59,14 @@ class Part:
 
     `values` is a two-dimensional NumPy, `Deferred` or Dask array of float32 or float64, with NaN
     for missing. A Dask array has one chunk across its columns; its row chunks may be unknown.
-    `ids` is a file's id column, as a chunked Arrow array.
+    `ids` has a file's id columns, as an Arrow table. `in_place` says that the rows are still in
+    their store, which only their site may read, so that nobody has looked for placeholders yet.
     """
 
     site: str | None
     values: Any
     ids: Any = None
+    in_place: bool = False
 
 
 @dataclass(frozen=True)
@@ -73,16 +75,21 @@ class Table:
 
     `columns` is x0, x1, ... when the input has no names, and `named` is then false.
     `skipped` gives the reason for each column of the input that is left out.
-    `id_column` names the parts' `ids`. `notes` are sentences to show to the user.
+    `id_columns` names the parts' `ids`. `notes` are sentences to show to the user.
+
+    Values are in the user's units until `as_table` has `scaled` them as `reading` says.
+    `reread` gives a model's columns by the model's reading, where a format leaves choices.
     """
 
     columns: tuple[str, ...]
     parts: tuple[Part, ...]
     named: bool = True
     skipped: Mapping[str, str] = field(default_factory=dict)
-    id_column: str | None = None
+    id_columns: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
-    reading: Reading = field(default_factory=Reading)
+    reading: Reading = field(default_factory=usual_reading)
+    scaled: bool = False
+    reread: Callable[[Reading, Sequence[str]], "Table"] | None = field(default=None, repr=False)
 
     @property
     def lazy(self) -> bool:

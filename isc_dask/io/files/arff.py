@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import pyarrow as pa
 from fsspec.core import OpenFile
 
-from isc_dask.io.columns import CATEGORIES, DATES, TEXT
 from isc_dask.io.files.cells import classify
 from isc_dask.io.files.source import Options, Source, batches_of, clean_name, text_lines
+from isc_dask.io.verdicts import CATEGORIES, DATES, TEXT
 from isc_dask.model.text import listing
 
 # Converters often declare whole numbers nominal; a list of codes is rarely longer than this.
@@ -16,6 +16,8 @@ _MOST_CATEGORIES = 30
 _CLASS_NAMES = ("class", "label", "target", "cluster")
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.+)", re.IGNORECASE)
+_WEIGHT = re.compile(r"\s*\{[^{}]*\}")
+_UNWEIGHTED = "The file gives rows weights, which are not used: every row counts once."
 _TOKEN = re.compile(rf"{_QUOTED}|%.*|[,\t]|[^,\t%'\"]+|.")
 
 
@@ -45,16 +47,21 @@ def read_arff(file: OpenFile, options: Options) -> Source:
             declared[name] = DATES
     if not names:
         raise ValueError("The table has no rows and no @attribute lines.")
-    batches = batches_of(_rows(lines, len(names)), len(names))
     note = f"Declared nominal, but read as numbers for their many levels: {listing(retyped)}."
-    return Source(names, batches, declared, (note,) if retyped else (), decimal=".")
+    notes = [note] if retyped else []
+    batches = batches_of(_rows(lines, len(names), notes), len(names))
+    return Source(names, batches, declared, notes, decimal=".")
 
 
-def _rows(lines: Iterator[tuple[int, str]], width: int) -> Iterator[list[str]]:
+def _rows(lines: Iterator[tuple[int, str]], width: int, notes: list[str]) -> Iterator[list[str]]:
     for number, line in lines:
         if line.startswith("{"):
             raise ValueError(f"Line {number} is in the sparse form of ARFF: save the file dense.")
         row = _split(line)
+        if len(row) == width + 1 and _WEIGHT.fullmatch(row[-1]):
+            row.pop()
+            if _UNWEIGHTED not in notes:
+                notes.append(_UNWEIGHTED)
         if len(row) != width:
             raise ValueError(f"Line {number} has {len(row)} value(s) for {width} attributes.")
         yield row

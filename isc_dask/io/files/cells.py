@@ -8,8 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+FORMULA_ERRORS = (
+    *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"),
+    *("#NV", "#WERT!", "#ZAHL!", "#BEZUG!"),
+)
 MISSING = (
-    *("", "?", "-", ".", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN"),
+    *FORMULA_ERRORS,
+    *("", "?", "-", ".", "NA", "na", "N/A", "n/a", "<NA>", "NaN", "nan", "NAN"),
     *("NULL", "Null", "null", "None", "none", "\\N"),
 )
 _NO_TEXT = pa.scalar(None, pa.string())
@@ -103,12 +108,6 @@ class Notation:
         values[_matches(cells, "(?i)^true$")] = 1
         values[_matches(cells, "(?i)^false$")] = 0
         return values, _present(cells) & np.isnan(values)
-
-    def missing_values(self) -> np.ndarray:
-        """Return the numbers that stand for missing, so that -200 also covers -200.0."""
-        cells = pa.array(self.missing, pa.string())
-        values = Notation(".", False).read_mixed(pc.replace_substring(cells, ",", "."))[0]
-        return values[~np.isnan(values)]
 
 
 def resemble_numbers(cells: pa.Array) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Find the column names and the first row of data, from where the numbers begin."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,6 +8,7 @@ import pyarrow as pa
 
 from isc_dask.io.columns import check_width
 from isc_dask.io.files.cells import Notation, classify
+from isc_dask.io.files.dialect import usual_width
 from isc_dask.io.files.source import Options
 
 HEAD_ROWS = 200
@@ -29,7 +29,7 @@ def find_header(head: Sequence[Sequence[str]], options: Options) -> Header:
     if not filled:
         raise ValueError("The table has no rows.")
     rows = [head[i] for i in filled]
-    width = Counter(len(row) for row in reversed(rows)).most_common(1)[0][0]
+    width = usual_width(rows)
     check_width(width)
     if options.header == 0:
         return Header([""] * width, 0)

@@ -13,6 +13,12 @@ from fsspec.utils import infer_compression
 
 from isc_dask.io.outputs import Location
 
+_WEB = re.compile(r"(^|::)https?://")
+
+
+def is_web(path: str) -> bool:
+    return bool(_WEB.match(path))
+
 
 def expand(locations: Sequence[Location]) -> list[OpenFile]:
     files = {}
@@ -20,25 +26,29 @@ def expand(locations: Sequence[Location]) -> list[OpenFile]:
         try:
             fs, path = fsspec.url_to_fs(location)
         except ImportError as error:
-            raise ValueError(f"{location}: {error}") from error
+            cure = "pip install 'isc-dask[http]'" if _WEB.search(location) else error
+            raise ValueError(f"{file_name(location)} needs another package: {cure}") from error
         # A real name wins over a pattern: brackets are common in names.
-        if fs.exists(path):
+        # A web server is asked on opening, as `exists` takes any refusal for an absent file.
+        if (is_web(path) and "*" not in file_name(path)) or fs.exists(path):
             found = [path]
         else:
             found = sorted(fs.glob(path), key=natural_order) if has_magic(path) else []
         if not found:
-            raise FileNotFoundError(f"No such file: {location}")
+            raise FileNotFoundError(f"No such file: {file_name(location)}")
         for match in found:
             compression = infer_compression(file_name(match))
-            files[fs.unstrip_protocol(match)] = OpenFile(fs, match, compression=compression)
+            archive = location.partition("::")[2]  # two archives may hold the same name
+            key = fs.unstrip_protocol(match), archive
+            files[key] = OpenFile(fs, match, compression=compression)
     if not files:
         raise ValueError("No input file was given.")
     return list(files.values())
 
 
 def file_name(path: str) -> str:
-    """Drop a URL's query, which would hide the extension and may hold a secret."""
-    return path.partition("?")[0] if "://" in path else path
+    """Drop a URL's password and query, which may hold a secret and would hide the extension."""
+    return re.sub(r"://[^/]*@", "://", path.partition("?")[0]) if "://" in path else path
 
 
 def uncompressed(file: OpenFile) -> PurePosixPath:

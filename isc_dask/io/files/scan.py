@@ -4,22 +4,29 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from isc_dask.io.columns import CATEGORIES, DATES, EMPTY, EXCLUDED, ID, TEXT
+from isc_dask.io import verdicts
 from isc_dask.io.files.cells import Notation, resemble_numbers
-from isc_dask.io.files.placeholders import blank_out
-from isc_dask.io.files.source import Options, Source, column_names, requested
+from isc_dask.io.files.source import (
+    Options,
+    Source,
+    by_column,
+    check_ids,
+    column_names,
+    requested,
+)
 from isc_dask.io.files.spill import Spill
+from isc_dask.io.placeholders import blank_out
+from isc_dask.io.verdicts import Contents, Verdict
 from isc_dask.model.table import Part, Table
 
-_ID_NAME = re.compile(r"(?i:(^|[\W_])id$|^id_|^unnamed: 0$|^__index_level_\d+__$)|[a-z](ID|Id)$")
-_LONG_INTEGER = re.compile(r"\d{16,}")  # more digits than a float64 is sure to keep
-_DATE_OR_TIME = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}([ T].*)?|\d{1,2}:\d\d.*")
+_LONG_INTEGER = re.compile(r"-?\d{16,}")  # more digits than a float64 is sure to keep
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
 _SINGLE = pa.float32()
 _Batch = TypeVar("_Batch")
@@ -53,14 +60,14 @@ def _is_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
-def _type_reason(kind: pa.DataType) -> str | None:
+def _by_type(kind: pa.DataType) -> Verdict | None:
     """Say why a column of this type holds no numbers, unless it may."""
     numeric = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal)
     if _is_text(kind) or pa.types.is_null(kind) or any(test(kind) for test in numeric):
         return None
     if pa.types.is_dictionary(kind):
-        return CATEGORIES
-    return DATES if pa.types.is_temporal(kind) else f"of type {kind}"
+        return verdicts.CATEGORIES
+    return verdicts.DATES if pa.types.is_temporal(kind) else Verdict(f"of type {kind}")
 
 
 def _floats(column: pa.Array) -> np.ndarray:
@@ -69,6 +76,12 @@ def _floats(column: pa.Array) -> np.ndarray:
     if not pa.types.is_floating(column.type):
         column = column.cast(pa.float64(), safe=False)
     return column.to_numpy(zero_copy_only=False)
+
+
+def _has_values(column: pa.Array) -> bool:
+    if _is_text(column.type):
+        return bool(pc.any(pc.not_equal(column.cast(pa.string()), "")).as_py())
+    return column.null_count < len(column)
 
 
 def _joined(batch: Sequence[pa.Array], positions: Iterable[int]) -> pa.Array:
@@ -82,41 +95,42 @@ class _Columns:
     """Counts what each column holds, so that the verdict rests on every row."""
 
     def __init__(self, source: Source, options: Options) -> None:
-        self.source, self.options = source, options
+        self.source = source
         self.names = column_names(source.names)
         self.named = any(name.strip() for name in source.names)
-        self.wanted = requested(self.names, self.named, options)
-        self.id = self._find_id()
+        self.reading = replace(options.reading, detectors=dict(source.detectors))
+        self.options = by_column(options, self.reading, self.names)
+        check_ids(self.names, self.options)
+        self.wanted = requested(self.names, self.named, self.options)
+        self.id = [self.names.index(name) for name in self.options.id or source.ids]
+        self.guesses_id = not self.id
         self.skipped = {
-            position: reason
+            position: verdict
             for position, name in enumerate(self.names)
-            if (reason := self._reason_in_advance(name))
+            if (verdict := self._verdict_in_advance(name))
         }
         width = len(self.names)
         self.n_rows = self.n_blank = 0
         self.numbers, self.words, self.lookalikes = np.zeros((3, width), np.int64)
         self.fractional, self.double, self.long_integer = np.zeros((3, width), bool)
+        self.counting, self.next_count = np.ones(width, bool), np.zeros(width)
         self.first_word: dict[int, tuple[int, str]] = {}
         self.last_row: list[Any] = []
         self.notation: Notation | None = None
 
-    def _has_id_name(self, position: int) -> bool:
+    def _heading(self, position: int) -> str:
+        """A first column without a name is an index, which pandas would call so."""
         unnamed_index = self.named and position == 0 and not self.source.names[0].strip()
-        return unnamed_index or bool(_ID_NAME.search(self.names[position]))
+        return "Unnamed: 0" if unnamed_index else self.names[position]
 
-    def _find_id(self) -> int | None:
-        if self.options.id is not None:
-            return self.names.index(self.options.id)
-        return next(filter(self._has_id_name, range(len(self.names))), None)
-
-    def _reason_in_advance(self, name: str) -> str | None:
+    def _verdict_in_advance(self, name: str) -> Verdict | None:
         if name in self.options.exclude:
-            return EXCLUDED
+            return verdicts.EXCLUDED
         if self.wanted is not None and name in self.wanted:
             return None
-        if name == self.options.id:
-            return ID
-        return self.source.declared.get(name) if self.wanted is None else "not asked for"
+        if name in self.options.id:
+            return verdicts.ID
+        return self.source.declared.get(name) if self.wanted is None else verdicts.NOT_ASKED_FOR
 
     def without_blank_rows(self, batch: Sequence[pa.Array]) -> Sequence[pa.Array]:
         if self.source.has_blank_rows:
@@ -132,8 +146,20 @@ class _Columns:
             batch = [column.take(kept) for column in batch]
         return batch if len(batch[0]) else []
 
-    def ids(self, batch: Sequence[pa.Array]) -> pa.Array | None:
-        return None if self.id is None else batch[self.id]
+    def ids(self, batch: Sequence[pa.Array]) -> pa.RecordBatch | None:
+        """Call this after `read`: the first batch shows which column identifies rows."""
+        if self.guesses_id and self.n_rows == len(batch[0]):
+            named = (at for at in range(len(batch)) if verdicts.is_id_name(self._heading(at)))
+            filled = (at for at in named if _has_values(batch[at]))
+            unnamed = np.flatnonzero(self.counting | self.long_integer).tolist()
+            self.id = list(islice(filter(self._identifies, chain(filled, unnamed)), 1))
+        return pa.record_batch({self.names[at]: batch[at] for at in self.id}) if self.id else None
+
+    def _identifies(self, position: int) -> bool:
+        name = self._heading(position)
+        if verdicts.is_id_name(name):
+            return not self.fractional[position]
+        return verdicts.judge(name, self._contents(position)).kind == verdicts.ID.kind
 
     def read(self, batch: Sequence[pa.Array]) -> tuple[np.ndarray, np.ndarray]:
         """Return the columns that hold numbers in this batch, and their values as (column, row)."""
@@ -143,8 +169,8 @@ class _Columns:
                 continue
             if _is_text(column.type):
                 text.append(position)
-            elif reason := _type_reason(column.type):
-                self.skipped[position] = reason
+            elif verdict := _by_type(column.type):
+                self.skipped[position] = verdict
             else:
                 typed.append(position)
         notation = self.notation = self.notation or self._find_notation(batch, text)
@@ -162,7 +188,7 @@ class _Columns:
                     self._count_words(group, cells, unreadable)
         for row, position in zip(positions.searchsorted(typed).tolist(), typed, strict=True):
             values[row] = _floats(batch[position])
-        blank_out(values, notation.missing_values())
+        blank_out(values, self.reading.placeholders)
         counts = self._count_numbers(batch, positions, values)
         self.n_rows += values.shape[1]
         self.last_row = [column[-1] for column in batch[:3]]
@@ -183,11 +209,11 @@ class _Columns:
         lookalikes = np.zeros(len(cells), bool)
         lookalikes[unreadable] = resemble_numbers(cells.filter(unreadable))
         self.lookalikes[group] += lookalikes.reshape(len(group), -1).sum(axis=1)
-        by_column = unreadable.reshape(len(group), -1)
-        self.words[group] += by_column.sum(axis=1)
-        for member in np.flatnonzero(by_column.any(axis=1)).tolist():
-            row = int(by_column[member].argmax())
-            word = cells[member * by_column.shape[1] + row].as_py().strip()
+        unread = unreadable.reshape(len(group), -1)
+        self.words[group] += unread.sum(axis=1)
+        for member in np.flatnonzero(unread.any(axis=1)).tolist():
+            row = int(unread[member].argmax())
+            word = cells[member * unread.shape[1] + row].as_py().strip()
             self.first_word.setdefault(group[member], (self.n_rows + row + 1, word))
 
     def _count_numbers(
@@ -196,32 +222,40 @@ class _Columns:
         present = ~np.isnan(values)
         counts = np.count_nonzero(present, axis=1)
         self.numbers[positions] += counts
+        for member in np.flatnonzero(self.counting[positions]):
+            position, column = positions[member], values[member]
+            first = self.next_count[position] if self.n_rows else float(column[0])
+            self.counting[position] = (column == first + np.arange(len(column))).all()
+            self.next_count[position] = first + len(column)
         for member in np.flatnonzero(~self.fractional[positions] & (counts > 0)):
             position, column = positions[member], values[member]
             self.fractional[position] = (np.floor(column) < column).any()
-            if np.fmax.reduce(column) > 2**53:
-                cell = batch[position][int(np.nanargmax(column))].as_py()
+            if np.fmax.reduce(abs(column)) > verdicts.EXACT:
+                cell = batch[position][int(np.nanargmax(abs(column)))].as_py()
                 self.long_integer[position] |= bool(_LONG_INTEGER.fullmatch(str(cell).strip()))
         return counts
 
-    def _verdict(self, position: int) -> str | None:
-        """Return why a column is skipped, if it is. Refuse a numeric one with unreadable cells."""
+    def _contents(self, at: int) -> Contents:
+        return Contents(
+            numbers=self.numbers[at],
+            whole=not self.fractional[at],
+            long_integers=self.long_integer[at],
+            counting=self.counting[at],
+            words=self.words[at],
+            lookalikes=self.lookalikes[at],
+            first_word=self.first_word.get(at, (0, ""))[1],
+        )
+
+    def _verdict(self, position: int) -> Verdict:
+        """Refuse a numeric column that has unreadable cells."""
         if position in self.skipped:
             return self.skipped[position]
-        numbers, words = self.numbers[position], self.words[position]
-        whole = numbers > 0 and not self.fractional[position]
-        is_id = whole and (self._has_id_name(position) or self.long_integer[position])
-        if self.wanted is None and is_id:
-            return ID
-        if not words:
-            return None if numbers or self.wanted is not None else EMPTY
+        verdict = verdicts.NUMBER
+        if self.wanted is None:
+            verdict = verdicts.judge(self._heading(position), self._contents(position))
+        if verdict != verdicts.NUMBER or not (words := self.words[position]):
+            return verdict
         row, word = self.first_word[position]
-        lookalikes = self.lookalikes[position]
-        if self.wanted is None and numbers + lookalikes < words - lookalikes:
-            if _DATE_OR_TIME.fullmatch(word):
-                return DATES
-            some_numbers = f", with {numbers:,} number(s)" if numbers else ""
-            return f"{TEXT}, such as {word[:20]!r}{some_numbers}"
         cure = "Correct it, give that text to --missing, or --exclude the column."
         if resemble_numbers(pa.array([word]))[0]:
             cure = "Give the decimal mark with --decimal, write numbers plainly, or --exclude it."
@@ -235,25 +269,27 @@ class _Columns:
     def table(self, spill: Spill) -> Table:
         if not self.n_rows:
             raise ValueError("The table has no rows.")
-        verdicts = [self._verdict(position) for position in range(len(self.names))]
-        kept = [position for position, reason in enumerate(verdicts) if reason is None]
+        found = {name: self._verdict(position) for position, name in enumerate(self.names)}
+        kept = [at for at, verdict in enumerate(found.values()) if verdict == verdicts.NUMBER]
         if not kept and self.source.has_blank_rows and len(self.names) == 1 and self.first_word:
             raise ValueError(
                 f"The table has no numeric column, only text: {self.first_word[0][1][:60]!r}. "
                 "If that is several fields, give --separator."
             )
-        skipped = {name: why for name, why in zip(self.names, verdicts, strict=True) if why}
+        skipped = {name: one.reason for name, one in found.items() if one != verdicts.NUMBER}
         values = spill.values(kept, self._float_type(kept))
         self._refuse_totals(values)
-        notes = self.source.notes
+        notes = tuple(self.source.notes)
         if self.n_blank:
             notes += (f"Passed over {self.n_blank:,} row(s) of empty cells.",)
         columns = tuple(self.names[position] for position in kept)
-        table = Table(columns, (Part(None, values),), self.named, skipped, notes=notes)
-        if self.id is None or (self.options.id is None and self.fractional[self.id]):
-            return table
-        part = Part(None, values, ids=spill.ids())
-        return replace(table, parts=(part,), id_column=self.names[self.id])
+        if self.guesses_id:
+            self.id = list(filter(self._identifies, self.id))
+        part = Part(None, values, ids=spill.ids() if self.id else None)
+        ids = tuple(self.names[position] for position in self.id)
+        cofactors = {name: one for name, one in self.source.cofactors.items() if name in columns}
+        reading = replace(self.reading, cofactors=cofactors)
+        return Table(columns, (part,), self.named, skipped, ids, notes, reading)
 
     def _refuse_totals(self, values: Any) -> None:
         if self.n_rows > 2 and any(_TOTAL.fullmatch(str(cell).strip()) for cell in self.last_row):

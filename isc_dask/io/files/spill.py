@@ -99,10 +99,10 @@ class Spill:
         self._parent = parent
         self._folder: _Folder | None = None
         self._pieces: list[_Piece] = []
-        self._ids: list[pa.Array | str] = []
+        self._ids: list[pa.RecordBatch | str] = []
         self._written = 0
 
-    def add(self, columns: np.ndarray, values: np.ndarray, ids: pa.Array | None) -> None:
+    def add(self, columns: np.ndarray, values: np.ndarray, ids: pa.RecordBatch | None) -> None:
         """Take values of shape (column, row) for the sorted positions `columns`."""
         self._pieces.append(_Piece(columns, values.shape[1], values.dtype, values.T))
         self._room -= values.nbytes
@@ -120,7 +120,8 @@ class Spill:
                 rows, piece.values = np.ascontiguousarray(piece.values), file.tell()
                 file.write(rows.data)
             if self._ids:
-                batch = pa.record_batch({"id": self._ids[number]})
+                batch = self._ids[number]
+                assert not isinstance(batch, str)
                 with pa.ipc.new_file(f"{stem}.arrow", batch.schema) as writer:
                     writer.write(batch)
                 self._ids[number] = f"{stem}.arrow"
@@ -130,9 +131,10 @@ class Spill:
         if self._folder:
             self._folder.remove()
 
-    def ids(self) -> pa.ChunkedArray:
+    def ids(self) -> pa.Table:
         """Return the ids; those on disk are mapped, and take no memory until they are read."""
-        return pa.chunked_array(_map(ids) if isinstance(ids, str) else ids for ids in self._ids)
+        batches = (_map(ids) if isinstance(ids, str) else ids for ids in self._ids)
+        return pa.concat_tables(map(pa.table, batches), promote_options="permissive")
 
     def values(self, columns: Sequence[int], dtype: np.dtype) -> Any:
         """Return these columns: NumPy if the rows stayed in memory, and Dask if not."""
@@ -153,6 +155,6 @@ class Spill:
         return da.Array(graph, name, chunks, dtype=dtype)
 
 
-def _map(path: str) -> pa.Array:
+def _map(path: str) -> pa.RecordBatch:
     with pa.memory_map(path) as mapped:
-        return pa.ipc.open_file(mapped).get_batch(0).column(0)
+        return pa.ipc.open_file(mapped).get_batch(0)

@@ -1,0 +1,28 @@
+"""Astropy's tables as frames."""
+
+from typing import Any
+
+import numpy as np
+
+from isc_dask.io.columns import check_unique, check_width
+
+
+def astropy_frame(rows: Any) -> Any:
+    """Masked cells are missing, and a column of vectors becomes `name_0`, `name_1`, ..."""
+    from astropy.table import Table
+
+    table = Table(rows, copy=False)
+    check_width(sum(int(np.prod(column.shape[1:])) for column in table.itercols()))
+    names, columns = [], []
+    for name, column in table.columns.items():
+        width = int(np.prod(column.shape[1:]))
+        if len(column.shape) == 1:
+            names.append(name)
+            columns.append(column)
+        else:
+            names += [f"{name}_{position}" for position in range(width)]
+            columns += [column.reshape(len(table), width)[:, at] for at in range(width)]
+    check_unique(names)
+    flat = Table(columns, names=names, copy=False)
+    flat.convert_bytestring_to_unicode()
+    return flat.to_pandas(index=False)

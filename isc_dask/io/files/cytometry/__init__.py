@@ -1,0 +1,1 @@
+"""FCS files, read as cytometrists expect."""
