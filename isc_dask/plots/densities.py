@@ -8,6 +8,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from isc_dask.model.bins import Bins
+from isc_dask.model.reading import Reading
 from isc_dask.model.text import format_range
 from isc_dask.plots import canvas
 from isc_dask.plots.canvas import BLUE, GREY, INK, VERMILION, Model, Target
@@ -15,6 +16,7 @@ from isc_dask.plots.canvas import BLUE, GREY, INK, VERMILION, Model, Target
 TAIL = 0.005  # of the rows at each end may be off the plot, so that outliers do not squash it
 FEWEST_CELLS, MOST_CELLS = 12, 240
 OTHERS, OPACITY = "#909090", 0.6  # the other rows show through the cluster
+MOST_LINEAR_SPAN = 2  # of an arcsinh scale; on a longer one, even steps crowd at its ends
 PEAK = 0.66  # of a strip's height; the rest is for its scale
 
 
@@ -46,6 +48,22 @@ def _even_cells(
     return edges, np.diff(_rows_below(bins, column, histogram, edges)) / np.diff(edges)
 
 
+def _ticks(reading: Reading, name: str, low: float, high: float) -> tuple[np.ndarray, list[str]]:
+    """Places on the scale of the search, and round values in the user's units to write there."""
+    first, last = reading.to_units(name, [low, high])
+    ticks = np.asarray(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(first, last))
+    if name in reading.cofactors and high - low > MOST_LINEAR_SPAN:
+        # Powers of ten, from the first that stands clear of zero.
+        least = np.ceil(np.log10(reading.cofactors[name]))
+        powers = 10 ** np.arange(least, np.log10(max(-first, last)) + 1)
+        decades = np.r_[-powers[::-1], 0, powers]
+        if np.count_nonzero((decades >= first) & (decades <= last)) > 1:
+            ticks = decades
+    ticks = ticks[(ticks >= first) & (ticks <= last)]
+    digits = max(int(np.log10(max(abs(first), abs(last)) / (last - first))) + 3, 6)
+    return reading.to_search(name, ticks), [f"{tick:.{digits}g}" for tick in ticks]
+
+
 def density(
     ax: Target,
     bins: Bins,
@@ -56,12 +74,18 @@ def density(
     windows: Sequence[tuple[float, float]] = (),
     eps: float | None = None,
     min_samples: float | None = None,
+    reading: Reading | None = None,
 ) -> Axes:
     """One column's density, from its `histogram` over `bins`, with `windows` shaded.
 
     With `eps`, the height is the rows within ε of each value, and `min_samples` is drawn as the
     threshold that it must pass. Otherwise the height is rows per unit of the column.
+
+    A column that `reading` puts on an arcsinh scale is drawn so, and `windows` and the axis are
+    in the user's units.
     """
+    reading = reading or Reading()
+    windows = [tuple(reading.to_search(name, window)) for window in windows]
     ax = canvas.axes(ax, canvas.short_names([name])[0], 2.4)
     low, high = _span([_bulk(bins, column, histogram), *windows])
     if eps is not None and eps > 0:
@@ -78,19 +102,18 @@ def density(
         ax.set_ylabel("rows per unit")
     for window in windows:
         ax.axvspan(*window, color=BLUE, alpha=0.25, linewidth=0)
+    ax.set_xscale("linear")  # an axis that is drawn again must lose the last column's ticks
+    if name in reading.cofactors:
+        ax.set_xticks(*_ticks(reading, name, low, high))
     ax.set_xlim(low, high)
     return ax
 
 
-def _draw_scale(ax: Axes, base: float, low: float, high: float) -> None:
+def _draw_scale(ax: Axes, base: float, places: np.ndarray, texts: Sequence[str]) -> None:
     ax.hlines(base, 0, 1, color=INK, linewidth=0.6)
-    ticks = np.asarray(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high))
-    ticks = ticks[(ticks >= low) & (ticks <= high)]
-    places = (ticks - low) / (high - low)
     ax.vlines(places, base - 0.05, base, color=INK, linewidth=0.6)
-    digits = max(int(np.log10(max(abs(low), abs(high)) / (high - low))) + 3, 6)
-    for place, tick in zip(places, ticks, strict=True):
-        ax.text(place, base - 0.08, f"{tick:.{digits}g}", ha="center", va="top", size=8, color=INK)
+    for place, text in zip(places, texts, strict=True):
+        ax.text(place, base - 0.08, text, ha="center", va="top", size=8, color=INK)
 
 
 def cluster(model: Model, label: int = 0, *, ax: Target = None, max_columns: int = 8) -> Axes:
@@ -114,13 +137,15 @@ def cluster(model: Model, label: int = 0, *, ax: Target = None, max_columns: int
         at = one.columns.index(name)
         column, members = one.dimensions[at], fitted.profiles[label][at]
         sampled = fitted.summary.histograms[:, column].sum(axis=0)
-        low, high = _span([_bulk(bins, column, sampled), one.bounds[name]])
+        first, last = fitted.reading.to_search(name, one.bounds[name])
+        low, high = _span([_bulk(bins, column, sampled), (first, last)])
         for counts, colour in (((sampled - members).clip(min=0), OTHERS), (members, BLUE)):
             edges, heights = _even_cells(bins, column, counts, low, high)
             heights = PEAK * heights / (heights.max() or 1) - row
             places = (edges - low) / (high - low)
             ax.stairs(heights, places, baseline=-row, fill=True, color=colour, alpha=OPACITY)
-        _draw_scale(ax, -row, low, high)
+        ticks, texts = _ticks(fitted.reading, name, low, high)
+        _draw_scale(ax, -row, (ticks - low) / (high - low), texts)
         ax.text(1.02, PEAK / 2 - row, format_range(*one.bounds[name]), va="center", size=9)
         labels.append(names[column])
     ax.set(xlim=(0, 1), ylim=(PEAK - len(shown), PEAK + 0.05), xticks=[])
