@@ -15,7 +15,8 @@ from distributed import LocalCluster
 from numba import njit
 
 from isc_dask import ISC, deploy
-from isc_dask.cli import main
+from isc_dask.cli import fit, main
+from isc_dask.cli.arguments import parse
 from isc_dask.datasets import make_subspace_clusters
 from isc_dask.io.files import read
 from isc_dask.kernels.cache import MESSAGE, announcing_compilation
@@ -113,6 +114,17 @@ def test_reader_options(run):
     assert pd.read_csv("l.csv").key.tolist() == IDS.tolist()
 
 
+def test_several_id_columns(run):
+    run("fit table.csv --id town,source_id --labels labels.csv")
+    assert list(pd.read_csv("labels.csv")) == ["town", "source_id", "label"]
+
+
+def test_the_number_of_clusters_is_passed_only_when_given():
+    table = read.read_table("north.csv")
+    assert fit._parameters(parse(["fit", "north.csv", "--clusters", "3"]), table)["n_clusters"] == 3
+    assert "n_clusters" not in fit._parameters(parse(["fit", "north.csv"]), table)
+
+
 def test_predict_remembers_what_meant_missing(run):
     FRAME.mask(np.random.default_rng(0).random(X.shape) < 0.1, -200).to_csv("gaps.csv", index=False)
     assert "give --missing -200" in run("fit gaps.csv")
@@ -127,7 +139,7 @@ def test_parameters_reach_the_estimator(run):
         "--min-cluster-size 30 --max-dimensions 2 --target-quality 0.5 --strategy exact "
         "--include-at 1:a --exclude-from 2:e --exclude-from 2:f"
     )
-    assert ISC.load("model.zarr").get_params() == {
+    assert ISC.load("model.zarr").get_params() == ISC().get_params() | {
         "eps": [{"a": 0.02, "b": 0.03}, "auto"],
         "min_samples": 40,
         "min_cluster_size": 30,
@@ -150,7 +162,6 @@ def test_parameters_reach_the_estimator(run):
         ("fit table.csv --eps wide", 2, "--eps"),
         ("fit table.csv --include-at a", 2, "LEVEL:COLUMN"),
         ("fit table.csv --cluster absent.toml", 1, "absent.toml"),
-        ("fit table.csv --scheduler nonsense://127.0.0.1:1", 1, "nonsense"),
         ("fit", 2, "INPUT"),
         ("show table.csv", 1, "not a model"),
         ("predict absent.zarr table.csv", 1, "No such model"),
@@ -158,6 +169,14 @@ def test_parameters_reach_the_estimator(run):
 )
 def test_an_error_is_one_line(run, line, status, cause):
     assert cause in run(line, status)
+
+
+def test_a_bad_scheduler_address_is_one_line():
+    # In its own process: a client that failed stays Dask's default until it is collected.
+    line = [*COMMAND, "fit", "table.csv", "--scheduler", "nonsense://127.0.0.1:1"]
+    done = subprocess.run(line, capture_output=True, text=True)
+    (message,) = done.stderr.splitlines()
+    assert done.returncode == 1 and "nonsense" in message
 
 
 @pytest.mark.parametrize(

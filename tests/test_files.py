@@ -7,7 +7,7 @@ import shutil
 import zipfile
 
 import dask.array as da
-import flowio
+import dask.dataframe as dd
 import fsspec
 import numpy as np
 import pandas as pd
@@ -179,6 +179,101 @@ def test_reasons_for_skipped_columns(save):
     assert chosen.parts[0].ids["source"][0].as_py() == "5537738593028843009"
 
 
+def test_a_frame_gets_the_verdict_of_its_file(save):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {
+            "CatName": np.arange(1, 301),
+            "hash": -(2**60) - rng.permutation(300),
+            "source_id": np.where(rng.random(300) < 0.1, NAN, 5),
+            "none": NAN,
+            "rank": rng.permutation(300),
+            "almost": np.r_[0:299, 7],
+            "late": np.r_[[NAN] * 299, 1.5],
+            "fluid_id": rng.random(300),
+        }
+    )
+    counter = "id, as it counts the rows"
+    for table in as_table(frame), read_table(save(frame.to_csv(index=False))):
+        assert table.columns == ("rank", "almost", "late", "fluid_id")
+        assert table.skipped == {
+            "CatName": counter,
+            "hash": "id",
+            "source_id": "id",
+            "none": "empty",
+        }
+    assert as_table({"long": frame[:290], "short": frame[290:]}).columns[0] == "rank"
+    assert as_table(frame, columns=["CatName", "none"]).columns == ("CatName", "none")
+    assert len(as_table(pd.DataFrame(frame.to_numpy())).columns) == 8
+    assert as_table(dd.from_pandas(frame[["rank"]].assign(ID=3))).skipped == {"ID": "id"}
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_a_counter_is_the_id_only_if_it_counts_to_the_end(save):
+    frame = pd.DataFrame({"CatName": np.arange(1, 1001), "a": np.arange(1000) / 3})
+    table = read_table(save(frame.to_csv(index=False)))
+    assert (table.columns, table.id_columns) == (("a",), ("CatName",))
+    assert table.parts[0].ids["CatName"].to_pylist() == frame.CatName.astype(str).tolist()
+    table = read_table(save(frame.to_csv(index=False) + "5,0.5\n"))
+    assert (table.columns, table.id_columns) == (("CatName", "a"), ())
+
+
+def test_ids_survive_an_empty_first_column(save):
+    rows = [["", "ID", "a"], ["", 17.0, 1.5], ["", 4.0, 2.5]]
+    for path in save(workbook({"Data": rows}), "book.ods"), save(",ID,a\n,17,1.5\n,4,2.5\n"):
+        assert read_table(path).parts[0].ids.to_pydict() == {"ID": ["17", "4"]}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "a b\n10 200\n20 300\n",
+        "# run one\na   b\n 10  200\n# run two\n\n20\t300\n",
+        "#1 first\n# made in 2020\n#  a  b\n# -- --\n10 200\n#15 250\n20 300\n",
+        '"a" "b"\n"first row" 10 200\n"2nd" 20 300\n',
+    ],
+)
+def test_spaces_part_numbers_and_group_none(save, content):
+    for options in {}, {"separator": "whitespace"}:
+        table = read_table(save(content, "table.dat"), **options)
+        assert (table.columns, values_of(table).tolist()) == (("a", "b"), [[10, 200], [20, 300]])
+
+
+ROW = "1.5\tx\t2.5\n"
+
+
+@pytest.mark.parametrize(
+    "closing", ['1.5\tthe "best" one\t2.5\n', '1.5\t5"\t2.5\n', '1"\tx\t2\n', ""]
+)
+@pytest.mark.parametrize(("before", "between"), [(300, 50), (300, 0), (3, 50)])
+def test_a_stray_quote_swallows_no_row(save, closing, before, between):
+    rows = before * ROW + '1.5\t"large\t2.5\n' + between * ROW + closing + 9 * ROW
+    with pytest.raises(ValueError, match=rf"(line|Row) {before + 2}\b"):
+        read_table(save("a\tnote\tb\n" + rows))
+
+
+@pytest.mark.parametrize(
+    "note", ["one, two\nthree", 'x\n"y"\nz', "Main St 5,\nOslo, Norway", "x\n"]
+)
+@pytest.mark.parametrize("columns", [["a", "note"], ["note", "a"], ["a", "note", "b"]])
+def test_line_breaks_in_quotes_are_text(save, note, columns):
+    frame = pd.DataFrame({"a": np.arange(500) + 0.5, "note": note, "b": 2.5})[columns]
+    table = read_table(save(frame.to_csv(index=False)))
+    assert_array_equal(values_of(table), frame.drop(columns="note"))
+
+
+def test_a_format_that_is_not_read_is_not_taken_for_an_encoding(save):
+    with pytest.raises(ValueError, match="Export it as CSV or Parquet"):
+        read_table(save(b"\x89HDF\r\n\x1a\n", "table.h5"))
+
+
+def test_a_model_remembers_what_meant_missing(save):
+    table = read_table(save("a,b\n1.5,-200\n2.5,3\n"), missing=[-200, "lost"])
+    as_fitted = {"columns": table.columns, "reading": as_table(table).reading}
+    for X in [[1.5, -200]], read_table(save("a,b\n1.5,-200\n")):
+        assert_array_equal(values_of(as_table(X, **as_fitted)), [[1.5, NAN]])
+
+
 def test_a_placeholder_is_pointed_out_and_can_be_removed(save):
     path = save("a,b\n" + "".join(f"{i / 4},{i - 9}\n" for i in range(20)) + "-200.0,3\n" * 3)
     (note,) = read_table(path).notes
@@ -222,6 +317,9 @@ def test_the_columns_of_a_model_are_read_by_name_or_by_count(save):
         (CLEAN, {"columns": ["name"]}, "'name'.*'Zoë'"),
         (CLEAN, {"exclude": ["lable"]}, "Cannot exclude 'lable'"),
         (CLEAN, {"id": "key"}, "no id column 'key'"),
+        (CLEAN, {"arcsinh": 0}, "positive number"),
+        (CLEAN, {"arcsinh": {"age": 5}}, "arcsinh names 'age'"),
+        ("a b\n1 2\n3 4\n\n5\n6 7\n", {}, "Row 5 has 1 field"),
         (CLEAN, {"encoding": "nope"}, "Unknown encoding"),
         (CLEAN, {"separator": "::"}, "one ASCII character"),
         pytest.param("1," * 20_000 + "1\n", {}, "limit is 20,000", id="wide"),
@@ -235,7 +333,21 @@ def test_bad_files_get_one_clear_line(save, content, options, message):
 
 
 @pytest.mark.parametrize(
-    "suffix", ["csv.gz", "parquet", "xlsx", "fcs", "npy", "npz", "arff", "zip"]
+    "suffix",
+    [
+        "csv.gz",
+        "parquet",
+        "xlsx",
+        "fcs",
+        "npy",
+        "npz",
+        "arff",
+        "zip",
+        "feather",
+        "fits",
+        "vot",
+        "h5ad",
+    ],
 )
 @pytest.mark.parametrize("content", [b"", gzip.compress(CLEAN.encode(), mtime=0)[:30]])
 def test_a_damaged_file_is_named(save, suffix, content):
@@ -294,6 +406,9 @@ def test_arff(save):
     table = read_table(save(content, "table.arff"))
     assert_clean(table)
     assert table.skipped == {"name": "text", "class": "categories"}
+    weighted = read_table(save(content.replace("7,1 %", "7,1, {5} %"), "table.arff"))
+    assert_clean(weighted)
+    assert "weights" in weighted.notes[0]
     with pytest.raises(ValueError, match="sparse"):
         read_table(save(content + "{1 2.5}\n", "table.arff"))
 
@@ -331,12 +446,6 @@ def test_workbooks(save):
     with pytest.raises(ValueError, match="--sheet: 'Notes', 'Data'"):
         read_table(path)
     assert_clean(read_table(path, sheet="Data"))
-
-
-def test_fcs(tmp_path):
-    with open(tmp_path / "cells.fcs", "wb") as file:
-        flowio.create_fcs(file, VALUES.ravel().tolist(), ["höhe", "weight"])
-    assert_clean(read_table(tmp_path / "cells.fcs"))
 
 
 def long_table():

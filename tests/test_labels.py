@@ -36,6 +36,18 @@ def test_rows_keep_their_order_site_and_id(tmp_path, name, wrap):
     }
 
 
+def test_several_columns_identify_a_row(tmp_path):
+    (tmp_path / "in.csv").write_text("plate,a,label\n07,1.5,3\n08,2.5,3\n")
+    table = read_table(tmp_path / "in.csv", id=["label", "plate"])
+    write_labels(table, [1, 0], tmp_path / "out.csv")
+    assert table.columns == ("a",)
+    assert read_back(tmp_path / "out.csv") == {
+        "input_label": ["3", "3"],
+        "plate": ["07", "08"],
+        "label": ["1", "0"],
+    }
+
+
 def test_many_blocks_of_unknown_size(tmp_path):
     rows = da.arange(100, chunks=3)
     odd = rows[rows % 2 == 1]

@@ -10,25 +10,18 @@ import fsspec
 from fsspec.core import OpenFile
 from fsspec.utils import infer_compression
 
-from isc_dask.io.files.locations import file_name
+from isc_dask.io.files.locations import file_name, web_errors
+from isc_dask.io.files.matrices import ZARR_MARKS
 from isc_dask.model.text import listing
 
 
 @contextmanager
 def downloaded(file: OpenFile, parent: str | None) -> Iterator[OpenFile]:
     """One plain request, as a server need not offer ranges, and readers seek."""
-    from aiohttp import ClientError, ClientResponseError
-
     with tempfile.TemporaryDirectory(prefix="isc-dask-", dir=parent) as folder:
         path = os.path.join(folder, "download" + "".join(_suffixes(file.path)))
-        try:
+        with web_errors():
             file.fs.get_file(file.path, path)
-        except FileNotFoundError:
-            raise FileNotFoundError("No such file: the server answered 404.") from None
-        except ClientResponseError as error:  # its own text has the whole address
-            raise OSError(f"The server answered {error.status} {error.message}.") from None
-        except (ClientError, TimeoutError) as error:
-            raise OSError(f"The download failed: {error or 'it timed out'}") from None
         yield OpenFile(fsspec.filesystem("file"), path, compression=file.compression)
 
 
@@ -40,7 +33,7 @@ def unzipped(file: OpenFile) -> OpenFile:
     """The one file or folder in an archive, or the whole archive if it is a Zarr store."""
     archive = fsspec.filesystem("zip", fo=OpenFile(file.fs, file.path))
     names = [name.rstrip("/") for name in archive.ls("", detail=False)]
-    if {"zarr.json", ".zarray", ".zgroup"}.intersection(names):
+    if set(ZARR_MARKS).intersection(names):
         return OpenFile(archive, "")
     members = [name for name in names if name not in ("__MACOSX", ".DS_Store")]
     if len(members) != 1:

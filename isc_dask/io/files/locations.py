@@ -2,32 +2,66 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from glob import has_magic
+from http import HTTPStatus
 from pathlib import PurePosixPath
 from typing import Any
+from zipfile import BadZipFile
 
 import fsspec
 from fsspec.core import OpenFile
 from fsspec.utils import infer_compression
 
+from isc_dask.extras import require
 from isc_dask.io.outputs import Location
 
-_WEB = re.compile(r"(^|::)https?://")
+_WEB = re.compile(r"(^|::)(https?)://")
 
 
 def is_web(path: str) -> bool:
     return bool(_WEB.match(path))
 
 
+@contextmanager
+def web_errors() -> Iterator[None]:
+    """Say what a server answered. The library's own words have the whole address."""
+    aiohttp = require("aiohttp", "http")
+    try:
+        yield
+    except (FileNotFoundError, aiohttp.ClientError, TimeoutError) as error:
+        cause: Any = error
+        while isinstance(cause, FileNotFoundError):  # fsspec's word for any failure
+            cause = cause.__cause__
+        if cause is None or getattr(cause, "status", None) == HTTPStatus.NOT_FOUND:
+            raise FileNotFoundError("No such file: the server answered 404.") from None
+        if isinstance(cause, aiohttp.ClientResponseError):
+            raise OSError(f"The server answered {cause.status} {cause.message}.") from None
+        raise OSError(f"The download failed: {str(cause) or 'it timed out'}") from None
+
+
+def _file_system(location: str) -> tuple[Any, str]:
+    name = file_name(location)
+    try:
+        if not (web := _WEB.search(location)):
+            return fsspec.url_to_fs(location)
+        # An archive is fetched in one request, as a server need not offer ranges.
+        whole = {web[2]: {"cache_type": "all"}} if web[1] else {}
+        with web_errors():
+            return fsspec.url_to_fs(location, **whole)
+    except (ImportError, BadZipFile) as error:
+        raise ValueError(f"{name}: {error}") from error
+    except OSError as error:
+        if error.filename:
+            raise
+        raise OSError(f"{name}: {error}") from None
+
+
 def expand(locations: Sequence[Location]) -> list[OpenFile]:
     files = {}
     for location in [os.fspath(each) for each in locations]:
-        try:
-            fs, path = fsspec.url_to_fs(location)
-        except ImportError as error:
-            cure = "pip install 'isc-dask[http]'" if _WEB.search(location) else error
-            raise ValueError(f"{file_name(location)} needs another package: {cure}") from error
+        fs, path = _file_system(location)
         # A real name wins over a pattern: brackets are common in names.
         # A web server is asked on opening, as `exists` takes any refusal for an absent file.
         if (is_web(path) and "*" not in file_name(path)) or fs.exists(path):
