@@ -147,6 +147,12 @@ def test_decimal_commas_are_not_taken_for_separators(save):
         read_table(save("a\n1,5\n2,5\n"))
 
 
+def test_spaces_in_text_are_not_taken_for_separators(save):
+    table = read_table(save("bus line,stops\nRoute 5,3\nRoute 7,4\n"))
+    assert (table.columns, values_of(table).tolist()) == (("stops",), [[3], [4]])
+    assert values_of(read_table(save("3,5 2,5\n3,5 4,5\n"))).tolist() == [[3.5, 2.5], [3.5, 4.5]]
+
+
 def test_names_that_are_numbers(save):
     path = save("site,2020,2021\np,3.5,1.5\nq,0.5,2.5\n")
     with pytest.raises(ValueError, match="--header 1"):
@@ -214,6 +220,7 @@ def test_a_counter_is_the_id_only_if_it_counts_to_the_end(save):
     table = read_table(save(frame.to_csv(index=False)))
     assert (table.columns, table.id_columns) == (("a",), ("CatName",))
     assert table.parts[0].ids["CatName"].to_pylist() == frame.CatName.astype(str).tolist()
+    assert read_table(save(frame.to_csv(index=False)), columns="a").id_columns == ("CatName",)
     table = read_table(save(frame.to_csv(index=False) + "5,0.5\n"))
     assert (table.columns, table.id_columns) == (("CatName", "a"), ())
 
@@ -317,6 +324,8 @@ def test_the_columns_of_a_model_are_read_by_name_or_by_count(save):
         (CLEAN, {"columns": ["name"]}, "'name'.*'Zoë'"),
         (CLEAN, {"exclude": ["lable"]}, "Cannot exclude 'lable'"),
         (CLEAN, {"id": "key"}, "no id column 'key'"),
+        (CLEAN + "#4,1\n", {}, "Row 5 has 2 field"),
+        ('a\tb\n1.5\t"\n2.5\t"\n3.5\ty\n', {}, "quote.*in line 2 "),
         (CLEAN, {"arcsinh": 0}, "positive number"),
         (CLEAN, {"arcsinh": {"age": 5}}, "arcsinh names 'age'"),
         ("a b\n1 2\n3 4\n\n5\n6 7\n", {}, "Row 5 has 1 field"),

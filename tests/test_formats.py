@@ -228,6 +228,13 @@ def test_astropy_tables_in_memory_and_as_ecsv(tmp_path):
     assert_plain(read_table(tmp_path / "stars.ecsv"), STARS[["a", "n"]])
 
 
+def test_a_scaled_fits_column_keeps_its_gaps(tmp_path):
+    column = fits.Column("a", "I", array=np.array([1, -99, -198]), null=-99)
+    fits.BinTableHDU.from_columns([column]).writeto(tmp_path / "scaled.fits")
+    fits.setval(tmp_path / "scaled.fits", "TSCAL1", value=0.5, ext=1)
+    assert_array_equal(values_of(read_table(tmp_path / "scaled.fits"))[:, 0], [0.5, np.nan, -99])
+
+
 def test_fits_files_that_need_a_word(tmp_path):
     path, tables = tmp_path / "stars.fits", [stars(), Table.from_pandas(PLAIN)]
     units = [fits.BinTableHDU(one, name=name) for one, name in zip(tables, "AB", strict=True)]

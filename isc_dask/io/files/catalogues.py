@@ -4,8 +4,10 @@ import re
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from fsspec.core import OpenFile
 
@@ -50,14 +52,22 @@ def _fits_table(stream: Any, options: Options) -> Any:
     from astropy.io import fits
     from astropy.table import Table
 
-    if not stream.getvalue().startswith(b"SIMPLE"):
-        raise ValueError("This is not a FITS file.")
-    units = fits.open(stream)
+    try:
+        units = fits.open(stream)
+    except OSError as error:  # its own words name astropy's options
+        raise ValueError("This is not a FITS file, or its header is damaged.") from error
     tables = [unit for unit in units if type(unit) in (fits.BinTableHDU, fits.TableHDU)]
     if not tables:
         raise ValueError("This FITS file holds no table, only images or headers.")
     names = [unit.name or str(number) for number, unit in enumerate(tables, start=1)]
-    return Table.read(tables[choose_sheet(names, options, "table")], format="fits")
+    chosen = tables[choose_sheet(names, options, "table")]
+    table = Table.read(chosen, format="fits")
+    for column in chosen.columns:
+        # Astropy looks for TNULL among the scaled values, though it is a stored one.
+        if isinstance(column.null, Integral) and column.bscale not in (None, 1):
+            stored = np.asarray(chosen.data)[column.name]
+            table[column.name] = np.ma.masked_where(stored == column.null, chosen.data[column.name])
+    return table
 
 
 def _votable(stream: Any, options: Options) -> Any:

@@ -115,7 +115,7 @@ class _Body:
             yield from batches_of(self._spaced_rows(), self.width)
         else:
             for batch in self._parsed():
-                if start := swallowed_rows(batch.columns, self.separator):
+                if (start := swallowed_rows(batch.columns, self.separator)) is not None:
                     raise self._open_quote(start)
                 yield self._without_remarks(batch).columns
         if self.n_comments:
@@ -163,7 +163,8 @@ class _Body:
     def _on_ragged_row(self, row: pa.csv.InvalidRow) -> str:
         if not row.text.replace(self.separator, "").strip():
             return "skip"
-        if is_comment(row.text) and len(row.text.splitlines()) == 1:
+        like_a_row = re.match(rf"#\w+{re.escape(self.separator)}", row.text)
+        if is_comment(row.text) and not like_a_row and len(row.text.splitlines()) == 1:
             self.n_comments += 1
             return "skip"
         self.ragged = row
@@ -199,8 +200,8 @@ class _Body:
         )
 
     def _open_quote(self, start: str) -> ValueError:
-        ending = '"' + start.replace('"', '""')
-        lines = (number for number, line in self._lines() if line.rstrip("\n").endswith(ending))
+        ending = self.separator + '"' + start.replace('"', '""') + "\n"
+        lines = (at for at, line in self._lines() if (self.separator + line).endswith(ending))
         return ValueError(
             f"The quote before {start[:40]!r} in line {next(lines, '?')} is never closed in its "
             "row, and swallows the next rows. Remove it or close it."

@@ -14,6 +14,7 @@ from isc_dask.io.files.cells import FORMULA_ERRORS, classify
 WHITESPACE = "whitespace"  # any run of spaces and tabs
 _SEPARATORS = ("\t", ";", "|", ",", WHITESPACE, " ")  # the first wins a tie
 _LINES_READ = 8
+_DECIMAL_COMMA = re.compile(r"(?<![\d,])\d+,\d+(?![\d,.])")
 _SPACED_FIELD = re.compile(r'"((?:[^"\\]|\\.|"")*)"(?!\S)|(\S+)')
 
 
@@ -40,9 +41,10 @@ def usual_width(rows: Sequence[Sequence[str]]) -> int:
 
 
 def find_separator(head: Sequence[str]) -> str:
-    """Take the separator that gives numbers, the most rows of one width, and then most digits.
+    """Take the separator that gives numbers, and the most rows of one width.
 
-    Sniffers go by width alone, and so take the decimal comma of 1,5;2,5.
+    Sniffers stop there, and take the decimal comma of 1,5;2,5. Here a tie goes to a mark that
+    is neither a space nor only ever inside numbers, and then to the one that reads most digits.
     """
     lines = [line for line in head if line.strip()]
     if not lines:
@@ -59,7 +61,7 @@ def find_separator(head: Sequence[str]) -> str:
     return max(scores, key=scores.__getitem__, default=",")
 
 
-def _score(lines: Sequence[str], separator: str) -> tuple[bool, int, int] | None:
+def _score(lines: Sequence[str], separator: str) -> tuple[bool, int, bool, int] | None:
     try:
         rows = split(lines, separator)
     except csv.Error:
@@ -67,9 +69,11 @@ def _score(lines: Sequence[str], separator: str) -> tuple[bool, int, int] | None
     if (width := usual_width(rows[len(rows) // 2 :])) < 2:
         return None
     even = [row for row in rows if len(row) == width]
-    if separator in (WHITESPACE, " ") and all(row[0].endswith((",", ";")) for row in even):
+    spaces = separator in (WHITESPACE, " ")
+    if spaces and all(row[0].endswith((",", ";")) for row in even):
         return None  # the spaces merely follow the separators
     cells = [cell for row in even[-_LINES_READ:] for cell in row]
     numbers = np.flatnonzero(classify(pa.array(cells, pa.string()), ())[0])
     digits = sum(map(str.isdigit, "".join(cells[at] for at in numbers)))
-    return digits > 0, len(even) - len(rows), digits
+    outside_numbers = separator in _DECIMAL_COMMA.sub("", "".join(lines))
+    return digits > 0, len(even) - len(rows), outside_numbers and not spaces, digits

@@ -36,7 +36,7 @@ def swallowed_rows(columns: Sequence[pa.Array], separator: str) -> str | None:
             broken = column.filter(pc.match_substring_regex(column, r"[\r\n]"))
             for cell in broken.filter(pc.match_substring(broken, separator)).to_pylist():
                 if _holds_rows(cell, separator, position, len(columns)):
-                    return cell.splitlines()[0] or separator
+                    return cell.splitlines()[0]
     return None
 
 

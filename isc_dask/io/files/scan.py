@@ -130,7 +130,10 @@ class _Columns:
             return None
         if name in self.options.id:
             return verdicts.ID
-        return self.source.declared.get(name) if self.wanted is None else verdicts.NOT_ASKED_FOR
+        # The first column is read even if it is not asked for, as it may count the rows.
+        if self.wanted is None or (name == self.names[0] and self.guesses_id):
+            return self.source.declared.get(name)
+        return verdicts.NOT_ASKED_FOR
 
     def without_blank_rows(self, batch: Sequence[pa.Array]) -> Sequence[pa.Array]:
         if self.source.has_blank_rows:
@@ -250,9 +253,11 @@ class _Columns:
         """Refuse a numeric column that has unreadable cells."""
         if position in self.skipped:
             return self.skipped[position]
-        verdict = verdicts.NUMBER
         if self.wanted is None:
             verdict = verdicts.judge(self._heading(position), self._contents(position))
+        else:
+            asked = self.names[position] in self.wanted
+            verdict = verdicts.NUMBER if asked else verdicts.NOT_ASKED_FOR
         if verdict != verdicts.NUMBER or not (words := self.words[position]):
             return verdict
         row, word = self.first_word[position]
