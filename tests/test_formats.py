@@ -22,7 +22,7 @@ from isc_dask import ISC, read_table
 from isc_dask.io.inputs import as_table
 from isc_dask.io.placeholders import placeholder_notes, suspects
 
-pytestmark = pytest.mark.filterwarnings("ignore::zarr.errors.ZarrUserWarning")
+pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata")
 
 PLAIN = pd.DataFrame(np.random.default_rng(0).random((40, 2)).round(3), columns=["a", "b"])
 FIRST, SECOND = PLAIN[:25], PLAIN[25:]

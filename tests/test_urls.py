@@ -17,7 +17,7 @@ from numpy.testing import assert_array_equal
 from isc_dask import read_table
 from isc_dask.cli import main
 
-pytestmark = pytest.mark.filterwarnings("ignore::zarr.errors.ZarrUserWarning")
+pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata")
 
 FRAME = pd.DataFrame(np.random.default_rng(0).random((5000, 2)).round(3), columns=["a", "b"])
 

@@ -53,7 +53,8 @@ def open_dataset(store: Any, group: str) -> Any:
     chunks: dict[str, int] = {}
     for variable in variables.data_vars.values():
         chunks |= variable.encoding.get("preferred_chunks", {})
-    return variables.chunk(chunks, token=uuid.uuid4().hex)
+    ordered = variables[sorted(variables.data_vars)]  # a store lists its arrays in any order
+    return ordered.chunk(chunks, token=uuid.uuid4().hex)
 
 
 def from_xarray(X: Any, wanted: Wanted) -> Table:

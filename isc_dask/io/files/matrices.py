@@ -63,7 +63,9 @@ def _open_zarr(file: OpenFile, path: str) -> Any:
 
     if isinstance(file.fs, LocalFileSystem):
         return zarr.open(path, mode="r")
-    return zarr.open(FsspecStore.from_mapper(file.fs.get_mapper(path), read_only=True), mode="r")
+    absent = FileNotFoundError, IsADirectoryError, NotADirectoryError, KeyError  # zip's is the last
+    store = FsspecStore.from_mapper(file.fs.get_mapper(path), True, absent)
+    return zarr.open(store, mode="r")
 
 
 def read_zarr(file: OpenFile, options: Options) -> Table:
