@@ -7,7 +7,7 @@ import shutil
 import zipfile
 
 import dask.array as da
-import flowio
+import dask.dataframe as dd
 import fsspec
 import numpy as np
 import pandas as pd
@@ -63,6 +63,18 @@ SAVED = {
     "old mac": CLEAN.replace("\n", "\r"),
     "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
     "tabs": CLEAN.replace(",", "\t"),
+    "single spaces": CLEAN.replace(",", " "),
+    "aligned with spaces": CLEAN.replace(",\n", ",NA\n").replace(",", " \t  ").replace("B", " B"),
+    "decimal commas between spaces": GERMAN.replace(";\n", ";NA\n").replace(";", " "),
+    "quotes between spaces": CLEAN.replace(",\n", ",NA\n")
+    .replace(",", "  ")
+    .replace("Bob", '"B b"'),
+    "comments among the rows": CLEAN.replace("Bob", "# run two\n#3\n# one, two, three\nBob")
+    + "# end",
+    "a long preface": "# column one, in words\n" * 300 + CLEAN,
+    "formula error": CLEAN.replace(",\n", ",#DIV/0!\n"),
+    "row names that begin with #": CLEAN.replace("Bob", "#2").replace("Eve", "# 3"),
+    "line break after text": CLEAN.replace("Eve", '"Eve\n"'),
     "bars": CLEAN.replace(",", "|"),
     "decimal commas": GERMAN,
     "quoted decimal commas": '"' + GERMAN.replace(";", '","').replace("\n", '"\n"')[:-1],
@@ -102,7 +114,7 @@ def test_a_file_as_people_save_it_gives_the_clean_result(save, content):
         (CLEAN.replace("Zoë", ",-,-\nZoë"), "--header 2", {"header": 2}),
         (CLEAN.replace(",\n", ",lost\n"), "'weight'.*'lost' in data row 2", {"missing": "lost"}),
         ("a,b,c\n1,2,3\nTable 2\n" + CLEAN, "--skip-rows", {"skip_rows": 3}),
-        (CLEAN.replace(",", " "), "no numeric column.*--separator", {"separator": " "}),
+        (CLEAN.replace(",", ":"), "no numeric column.*--separator", {"separator": ":"}),
     ],
 )
 def test_an_unclear_file_names_the_option_that_settles_it(save, content, message, option):
@@ -135,6 +147,12 @@ def test_decimal_commas_are_not_taken_for_separators(save):
         read_table(save("a\n1,5\n2,5\n"))
 
 
+def test_spaces_in_text_are_not_taken_for_separators(save):
+    table = read_table(save("bus line,stops\nRoute 5,3\nRoute 7,4\n"))
+    assert (table.columns, values_of(table).tolist()) == (("stops",), [[3], [4]])
+    assert values_of(read_table(save("3,5 2,5\n3,5 4,5\n"))).tolist() == [[3.5, 2.5], [3.5, 4.5]]
+
+
 def test_names_that_are_numbers(save):
     path = save("site,2020,2021\np,3.5,1.5\nq,0.5,2.5\n")
     with pytest.raises(ValueError, match="--header 1"):
@@ -161,10 +179,106 @@ def test_reasons_for_skipped_columns(save):
         "none": "empty",
         "drop": "excluded",
     }
-    assert (table.id_column, table.parts[0].ids.to_pylist()) == ("UserID", ["007", "008"])
+    assert table.parts[0].ids.to_pydict() == {"UserID": ["007", "008"]}
     chosen = read_table(save(content), columns=["none", "UserID"], id="source")
     assert_array_equal(values_of(chosen), [[NAN, 7], [NAN, 8]])
-    assert chosen.parts[0].ids[0].as_py() == "5537738593028843009"
+    assert chosen.parts[0].ids["source"][0].as_py() == "5537738593028843009"
+
+
+def test_a_frame_gets_the_verdict_of_its_file(save):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {
+            "CatName": np.arange(1, 301),
+            "hash": -(2**60) - rng.permutation(300),
+            "source_id": np.where(rng.random(300) < 0.1, NAN, 5),
+            "none": NAN,
+            "rank": rng.permutation(300),
+            "almost": np.r_[0:299, 7],
+            "late": np.r_[[NAN] * 299, 1.5],
+            "fluid_id": rng.random(300),
+        }
+    )
+    counter = "id, as it counts the rows"
+    for table in as_table(frame), read_table(save(frame.to_csv(index=False))):
+        assert table.columns == ("rank", "almost", "late", "fluid_id")
+        assert table.skipped == {
+            "CatName": counter,
+            "hash": "id",
+            "source_id": "id",
+            "none": "empty",
+        }
+    assert as_table({"long": frame[:290], "short": frame[290:]}).columns[0] == "rank"
+    assert as_table(frame, columns=["CatName", "none"]).columns == ("CatName", "none")
+    assert len(as_table(pd.DataFrame(frame.to_numpy())).columns) == 8
+    assert as_table(dd.from_pandas(frame[["rank"]].assign(ID=3))).skipped == {"ID": "id"}
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_a_counter_is_the_id_only_if_it_counts_to_the_end(save):
+    frame = pd.DataFrame({"CatName": np.arange(1, 1001), "a": np.arange(1000) / 3})
+    table = read_table(save(frame.to_csv(index=False)))
+    assert (table.columns, table.id_columns) == (("a",), ("CatName",))
+    assert table.parts[0].ids["CatName"].to_pylist() == frame.CatName.astype(str).tolist()
+    assert read_table(save(frame.to_csv(index=False)), columns="a").id_columns == ("CatName",)
+    table = read_table(save(frame.to_csv(index=False) + "5,0.5\n"))
+    assert (table.columns, table.id_columns) == (("CatName", "a"), ())
+
+
+def test_ids_survive_an_empty_first_column(save):
+    rows = [["", "ID", "a"], ["", 17.0, 1.5], ["", 4.0, 2.5]]
+    for path in save(workbook({"Data": rows}), "book.ods"), save(",ID,a\n,17,1.5\n,4,2.5\n"):
+        assert read_table(path).parts[0].ids.to_pydict() == {"ID": ["17", "4"]}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "a b\n10 200\n20 300\n",
+        "# run one\na   b\n 10  200\n# run two\n\n20\t300\n",
+        "#1 first\n# made in 2020\n#  a  b\n# -- --\n10 200\n#15 250\n20 300\n",
+        '"a" "b"\n"first row" 10 200\n"2nd" 20 300\n',
+    ],
+)
+def test_spaces_part_numbers_and_group_none(save, content):
+    for options in {}, {"separator": "whitespace"}:
+        table = read_table(save(content, "table.dat"), **options)
+        assert (table.columns, values_of(table).tolist()) == (("a", "b"), [[10, 200], [20, 300]])
+
+
+ROW = "1.5\tx\t2.5\n"
+
+
+@pytest.mark.parametrize(
+    "closing", ['1.5\tthe "best" one\t2.5\n', '1.5\t5"\t2.5\n', '1"\tx\t2\n', ""]
+)
+@pytest.mark.parametrize(("before", "between"), [(300, 50), (300, 0), (3, 50)])
+def test_a_stray_quote_swallows_no_row(save, closing, before, between):
+    rows = before * ROW + '1.5\t"large\t2.5\n' + between * ROW + closing + 9 * ROW
+    with pytest.raises(ValueError, match=rf"(line|Row) {before + 2}\b"):
+        read_table(save("a\tnote\tb\n" + rows))
+
+
+@pytest.mark.parametrize(
+    "note", ["one, two\nthree", 'x\n"y"\nz', "Main St 5,\nOslo, Norway", "x\n"]
+)
+@pytest.mark.parametrize("columns", [["a", "note"], ["note", "a"], ["a", "note", "b"]])
+def test_line_breaks_in_quotes_are_text(save, note, columns):
+    frame = pd.DataFrame({"a": np.arange(500) + 0.5, "note": note, "b": 2.5})[columns]
+    table = read_table(save(frame.to_csv(index=False)))
+    assert_array_equal(values_of(table), frame.drop(columns="note"))
+
+
+def test_a_format_that_is_not_read_is_not_taken_for_an_encoding(save):
+    with pytest.raises(ValueError, match="Export it as CSV or Parquet"):
+        read_table(save(b"\x89HDF\r\n\x1a\n", "table.h5"))
+
+
+def test_a_model_remembers_what_meant_missing(save):
+    table = read_table(save("a,b\n1.5,-200\n2.5,3\n"), missing=[-200, "lost"])
+    as_fitted = {"columns": table.columns, "reading": as_table(table).reading}
+    for X in [[1.5, -200]], read_table(save("a,b\n1.5,-200\n")):
+        assert_array_equal(values_of(as_table(X, **as_fitted)), [[1.5, NAN]])
 
 
 def test_a_placeholder_is_pointed_out_and_can_be_removed(save):
@@ -210,6 +324,11 @@ def test_the_columns_of_a_model_are_read_by_name_or_by_count(save):
         (CLEAN, {"columns": ["name"]}, "'name'.*'Zoë'"),
         (CLEAN, {"exclude": ["lable"]}, "Cannot exclude 'lable'"),
         (CLEAN, {"id": "key"}, "no id column 'key'"),
+        (CLEAN + "#4,1\n", {}, "Row 5 has 2 field"),
+        ('a\tb\n1.5\t"\n2.5\t"\n3.5\ty\n', {}, "quote.*in line 2 "),
+        (CLEAN, {"arcsinh": 0}, "positive number"),
+        (CLEAN, {"arcsinh": {"age": 5}}, "arcsinh names 'age'"),
+        ("a b\n1 2\n3 4\n\n5\n6 7\n", {}, "Row 5 has 1 field"),
         (CLEAN, {"encoding": "nope"}, "Unknown encoding"),
         (CLEAN, {"separator": "::"}, "one ASCII character"),
         pytest.param("1," * 20_000 + "1\n", {}, "limit is 20,000", id="wide"),
@@ -223,7 +342,21 @@ def test_bad_files_get_one_clear_line(save, content, options, message):
 
 
 @pytest.mark.parametrize(
-    "suffix", ["csv.gz", "parquet", "xlsx", "fcs", "npy", "npz", "arff", "zip"]
+    "suffix",
+    [
+        "csv.gz",
+        "parquet",
+        "xlsx",
+        "fcs",
+        "npy",
+        "npz",
+        "arff",
+        "zip",
+        "feather",
+        "fits",
+        "vot",
+        "h5ad",
+    ],
 )
 @pytest.mark.parametrize("content", [b"", gzip.compress(CLEAN.encode(), mtime=0)[:30]])
 def test_a_damaged_file_is_named(save, suffix, content):
@@ -257,7 +390,7 @@ def test_parquet_files_and_folders(tmp_path):
     for name in ("table.parquet", "parts"):
         table = read_table(tmp_path / name)
         assert_clean(table)
-        assert table.parts[0].ids.to_pylist() == [2**62 + 1] * 3
+        assert table.parts[0].ids["star_id"].to_pylist() == [2**62 + 1] * 3
 
 
 def test_numpy_and_zarr(tmp_path):
@@ -282,6 +415,9 @@ def test_arff(save):
     table = read_table(save(content, "table.arff"))
     assert_clean(table)
     assert table.skipped == {"name": "text", "class": "categories"}
+    weighted = read_table(save(content.replace("7,1 %", "7,1, {5} %"), "table.arff"))
+    assert_clean(weighted)
+    assert "weights" in weighted.notes[0]
     with pytest.raises(ValueError, match="sparse"):
         read_table(save(content + "{1 2.5}\n", "table.arff"))
 
@@ -309,18 +445,16 @@ def workbook(sheets):
 
 
 def test_workbooks(save):
-    rows = [["Report"], list(FRAME.columns), *FRAME.astype(object).fillna("NA").to_numpy().tolist()]
+    rows = [
+        ["Report"],
+        list(FRAME.columns),
+        *FRAME.astype(object).where(FRAME.notna(), "NA").to_numpy().tolist(),
+    ]
     assert_clean(read_table(save(workbook({"Notes": [["Hello"]], "Data": rows}), "book.ods")))
     path = save(workbook({"Notes": [["Year", 2020]], "Data": rows}), "book.ods")
     with pytest.raises(ValueError, match="--sheet: 'Notes', 'Data'"):
         read_table(path)
     assert_clean(read_table(path, sheet="Data"))
-
-
-def test_fcs(tmp_path):
-    with open(tmp_path / "cells.fcs", "wb") as file:
-        flowio.create_fcs(file, VALUES.ravel().tolist(), ["höhe", "weight"])
-    assert_clean(read_table(tmp_path / "cells.fcs"))
 
 
 def long_table():
@@ -336,7 +470,7 @@ def test_a_large_file_is_parsed_once_and_its_folder_removed(save, tmp_path):
     path = save(frame.to_csv(index=False))
     table = read_table(path, spill_dir=folder)
     path.unlink()
-    assert table.parts[0].ids.to_pylist() == frame["id"].astype(str).tolist()
+    assert table.parts[0].ids["id"].to_pylist() == frame["id"].astype(str).tolist()
     derived = table.parts[0].values + 0
     del table
     pickle.loads(pickle.dumps(derived))

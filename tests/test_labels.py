@@ -13,8 +13,8 @@ IDS = ["5537738593028843009", "007", "5537738593028843011"]
 
 
 def with_ids(ids, name="id"):
-    part = Part(None, np.zeros((len(ids), 1)), ids=pa.chunked_array([ids]))
-    return Table(("a",), (part,), id_column=name)
+    part = Part(None, np.zeros((len(ids), 1)), ids=pa.table({name: ids}))
+    return Table(("a",), (part,), id_columns=(name,))
 
 
 def read_back(path):
@@ -33,6 +33,18 @@ def test_rows_keep_their_order_site_and_id(tmp_path, name, wrap):
         "id": IDS,
         "site": ["north", "south", "south"],
         "label": ["1", "-1", "0"],
+    }
+
+
+def test_several_columns_identify_a_row(tmp_path):
+    (tmp_path / "in.csv").write_text("plate,a,label\n07,1.5,3\n08,2.5,3\n")
+    table = read_table(tmp_path / "in.csv", id=["label", "plate"])
+    write_labels(table, [1, 0], tmp_path / "out.csv")
+    assert table.columns == ("a",)
+    assert read_back(tmp_path / "out.csv") == {
+        "input_label": ["3", "3"],
+        "plate": ["07", "08"],
+        "label": ["1", "0"],
     }
 
 
