@@ -17,6 +17,7 @@ CORE_MASS = math.erf(CORE / 2**0.5)  # ...and holds this share of it
 ENRICHED = 1.5  # large tables make any trifle significant, so a difference must be this large too
 PURE = 0.9  # a bell with this share of the rows describes them, whatever its tails
 SKIRT = 0.2  # share of the rows outside a bell that a background may put beneath its core
+WIDEST_SKIRT = 2.0  # times the deviation of its bell
 QUARTILE = 0.67  # half of a bell lies within this many deviations
 HOLLOW = 0.2  # a bell's middle holds twice as much as either side, not a fifth
 
@@ -151,7 +152,7 @@ def _deviance(rows: float, expected: float) -> float:
 def enrichment(
     running: np.ndarray, table: np.ndarray, start: int, stop: int, factor: float
 ) -> float:
-    """The z for a region's rows crowding a run of bins `factor` times as much as the others do.
+    """The z for a region's rows crowding a run of bins with `factor` times the odds of the others.
 
     A bump that the other rows share is the column's own shape or an independent view.
     """
@@ -159,7 +160,8 @@ def enrichment(
     all_others = table[-1] - present
     if present <= 0 or all_others <= 0:
         return 0.0
-    others = min(factor * max(table[stop] - table[start] - inside, 0.0), all_others)
+    others = min(max(table[stop] - table[start] - inside, 0.0), all_others)
+    others *= factor / (1 + (factor - 1) * others / all_others)  # odds, so most rows can be outdone
     share = (inside + others) / table[-1]
     # A share is binomial: the rows that are missing outside the bins are evidence too.
     square = _deviance(inside, share * present) + _deviance(others, share * all_others)
@@ -267,8 +269,10 @@ def retune_windows(
         if skirt and mass < PURE * present and len(old) > 1:
             first = _interpolate(0.05 * present, running, edge)
             last = _interpolate(0.95 * present, running, edge)
-            mean, sd, rows = (first + last) / 2, (last - first) / 3.3, present
-            share = _others_share(edge, whole, mean, sd, rows)
+            # Far wider than the bell, it is a background that a correlated column has narrowed.
+            if last - first < 3.3 * WIDEST_SKIRT * sd or mass < present / 5:
+                mean, sd, rows = (first + last) / 2, (last - first) / 3.3, present
+                share = _others_share(edge, whole, mean, sd, rows)
         window[0], window[1] = bins_around(edge, values, mean, reach * sd)
         window[2], window[3], window[4] = mean, sd, share
         window[5] = rows / max(running[int(old[at, 2]) + 1] - running[int(old[at, 1])], 1.0)

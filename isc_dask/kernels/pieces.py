@@ -105,12 +105,18 @@ def sum_moments(points: np.ndarray, pieces: np.ndarray, moments: np.ndarray) -> 
 
 @kernel
 def link_pieces(
-    points: np.ndarray, centres: np.ndarray, blurs: np.ndarray, n_links: int, links: np.ndarray
+    points: np.ndarray,
+    centres: np.ndarray,
+    blurs: np.ndarray,
+    says: np.ndarray,
+    n_links: int,
+    links: np.ndarray,
 ) -> np.ndarray:
     """Add to `links[a, b]` each row's weight on piece a times that on b; return its nearest.
 
     A row weighs each of its `n_links` nearest pieces by how much nearer it is than the next,
     whose squared distance is taken to be greater by the nearest piece's entry in `blurs`.
+    It counts as often as that piece's entry in `says`.
     """
     mask, pieces = np.int32(2**PIECE_BITS - 1), np.empty(points.shape[1], np.int32)
     scratch, ranked = np.empty(BLOCK, np.float32), np.empty((n_links + 1, BLOCK), np.int32)
@@ -140,8 +146,9 @@ def link_pieces(
             for a in range(n_links):
                 weights[a] = int(WHOLE * gains[a] / total + 0.5)
             for a in range(n_links):
+                weight = says[ranked[0, row] & mask] * weights[a]
                 for b in range(n_links):
-                    links[ranked[a, row] & mask, ranked[b, row] & mask] += weights[a] * weights[b]
+                    links[ranked[a, row] & mask, ranked[b, row] & mask] += weight * weights[b]
     return pieces
 
 

@@ -16,10 +16,13 @@ UNLINKED, PARTED = -1e3, -1e6  # added to affinities, to order the kinds of join
 
 
 @kernel
-def _valley(counts: np.ndarray, edges: np.ndarray, depth: float) -> tuple[float, float]:
+def _valley(
+    counts: np.ndarray, edges: np.ndarray, reaches: tuple[float, float], depth: float
+) -> tuple[float, float]:
     """The z for a valley under `depth` of both peaks, and its density over the lower one's.
 
-    `counts[side, i]` is the rows within `edges[i]` of the border on that side.
+    `counts[side, i]` is the rows within `edges[i]` of the border on that side, where a peak must
+    begin within that side's entry in `reaches`.
     """
     n = len(edges) - 1
     rows, widths = np.zeros((2, n)), np.zeros((2, n))
@@ -29,7 +32,7 @@ def _valley(counts: np.ndarray, edges: np.ndarray, depth: float) -> tuple[float,
             for stop in range(start + 1, n + 1):
                 held, width = counts[side, stop] - counts[side, start], edges[stop] - edges[start]
                 safe = (held - 2 * math.sqrt(max(held, 0.0)) - 2) / width
-                if held > 2 and safe > best:
+                if held > 2 and safe > best and edges[stop - 1] <= reaches[side] + edges[3]:
                     best, peak, breadth = safe, held, width
             rows[side, start], widths[side, start] = peak, breadth
     z, ratio = 0.0, 1.0
@@ -55,6 +58,7 @@ def _border_valley(
     centres: np.ndarray,
     variances: np.ndarray,
     gaps: np.ndarray,
+    reaches: tuple[float, float],
     depth: float,
 ) -> tuple[float, float]:
     """`_valley` in the rows' distance from the border between `pieces[:n_first]` and the rest.
@@ -90,17 +94,17 @@ def _border_valley(
     for side in range(2):
         for step in range(n_steps, -1, -1):
             counts[side, step] -= counts[side, 0]
-    return _valley(counts, edges, depth)
+    return _valley(counts, edges, reaches, depth)
 
 
 @kernel
-def _affinity(pair: np.ndarray, size: float, other_size: float, lead: float) -> float:
+def _affinity(pair: np.ndarray, size: float, other_size: float, lead: tuple) -> float:
     """From a pair's [link weight, that times log density, flow, gap, whether it is parted]."""
     if pair[4]:  # among those, the small and the near join first
         return PARTED + math.log((pair[0] + 1) / min(size, other_size) / pair[3])
     if pair[0] <= 0:
         return UNLINKED - math.log(pair[3])
-    return math.log(pair[0] / (size * other_size)) + lead * pair[1] / pair[0]
+    return math.log(pair[0]) - lead[1] * math.log(size * other_size) + lead[0] * pair[1] / pair[0]
 
 
 @kernel
@@ -123,13 +127,15 @@ def join_pieces(
     depth: float,
     least_evidence: float,
     least_rows: float,
+    least_gap: float,
 ) -> np.ndarray:
     """Join the two groups with the highest affinity until one is left.
 
     `pairs` is (pieces, pieces, 5), as `_affinity` reads it, and `necks` has for each piece the
     link weight across its own middle and that link's length; both are used up. `lead` is the
     power of the density in the affinity. Two groups of `least_rows` are parted, and join only at
-    the end, if the evidence for a valley between them passes `least_evidence`.
+    the end, if they are `least_gap` radii apart and the evidence for a valley between them passes
+    `least_evidence`.
 
     Each row of the result is a join: its nearest two pieces, the smaller group's rows, the
     affinity, and the shallowest valley that was seen around either group, as a ratio.
@@ -163,7 +169,8 @@ def join_pieces(
                     break
         weight = np.float64(pairs[a, b, 0])
         length = weight / pairs[a, b, 2] if weight > 0 else np.float64(pairs[a, b, 3])
-        if not pairs[a, b, 4] and min(rows[a], rows[b]) >= least_rows:
+        wide = 2 * pairs[a, b, 3] ** 2 >= least_gap**2 * (scatters[a] + scatters[b])
+        if wide and not pairs[a, b, 4] and min(rows[a], rows[b]) >= least_rows:
             # The flow of links across, against that across the widest neck within either group.
             flow = min(
                 excess_z(necks[a, 0], necks[a, 1], weight, length),
@@ -171,8 +178,10 @@ def join_pieces(
             )
             others = FLOW * flow + math.log(length / math.sqrt(min(scatters[a], scatters[b])))
             if others + CERTAIN > least_evidence:
+                # Further out, a curve that turns back would pile up its rows into a false peak.
+                reaches = lead[2] * math.sqrt(scatters[a]), lead[2] * math.sqrt(scatters[b])
                 z, ratio = _border_valley(
-                    pieces[:n_both], n_first, sizes, centres, variances, gaps, depth
+                    pieces[:n_both], n_first, sizes, centres, variances, gaps, reaches, depth
                 )
                 if z > 0 and min(z, CERTAIN) + others > least_evidence:
                     valleys[a], valleys[b] = max(valleys[a], ratio), max(valleys[b], ratio)

@@ -23,6 +23,8 @@ from isc_dask.summaries import winners
 from isc_dask.summaries.points import FIGURE_COLUMNS
 from isc_dask.summaries.rows import Rows
 
+ALLV = 0
+RARE = 0.02  # share of the rows: a tree in many columns may pass over a smaller cluster
 MOST_VIEWS = 16
 
 
@@ -54,10 +56,13 @@ def find_clusters(rows: Rows, thinned: Rows, scope: Scope, regions: Sequence[Reg
     boxes, n_clusters = _Boxes(rows, thinned, scope, regions), scope.settings.n_clusters
     histograms = boxes.histograms.sum(axis=0)
     fixed = np.array([region.steered for region in regions], bool)
-    sound = fixed | standing.on_background(regions, boxes.histograms, scope)
-    views = _views(boxes, sound)
+    sound = standing.on_background(regions, boxes.histograms, scope)
+    if len(everything := _all_columns(histograms, scope)) <= FIGURE_COLUMNS:  # a tree can draw it
+        sound &= np.array([len(r.windows) < len(everything) for r in regions], bool)
+    sound |= fixed
+    views = _views(boxes, sound) if not ALLV else [_all_columns(histograms, scope)]
     if n_clusters and (views or not regions) and not fixed.any():
-        view = views[0] if views else _all_columns(histograms, scope)
+        view = views[0] if views else everything
         groupings = find_groups(boxes.won, histograms, [view], scope, len(regions), n_clusters)
         return _candidates(boxes.only(fixed), groupings, views)
     if n_clusters:
@@ -66,7 +71,7 @@ def find_clusters(rows: Rows, thinned: Rows, scope: Scope, regions: Sequence[Reg
     groupings = find_groups(boxes.won, histograms, views[:MOST_VIEWS], scope, len(regions))
     kept = fixed | (sound & ~boxes.touching(views))
     if not kept.all():
-        kept |= standing.standing_alone(rows, scope, regions) & ~_are_groups(groupings, len(kept))
+        kept |= standing.standing_alone(rows, scope, regions) & ~_are_groups(boxes, groupings)
     return _candidates(boxes.only(kept), groupings, views)
 
 
@@ -110,12 +115,19 @@ def _views(boxes: _Boxes, sound: np.ndarray) -> list[np.ndarray]:
     return views
 
 
-def _are_groups(groupings: Sequence[Grouping], n_boxes: int) -> np.ndarray:
-    """Which boxes a tree has found too, as most of a group that a valley parts."""
-    found = np.zeros(n_boxes, bool)
+def _are_groups(boxes: _Boxes, groupings: Sequence[Grouping]) -> np.ndarray:
+    """Which boxes are a tree's to find: much of a group that a valley parts, most of the table, or
+    in nearly all of the tree's columns, so that they hide in none.
+    """
+    sizes = boxes.histograms[:, 0].sum(axis=1)
+    found = 2 * sizes[:-1] > sizes.sum()
     for grouping in groupings:
+        view = set(grouping.tree.space.columns.tolist())
+        if len(view) > FIGURE_COLUMNS:
+            broad = [4 * len(region.columns & view) > 3 * len(view) for region in boxes.regions]
+            found |= broad & (sizes[:-1] > RARE * sizes.sum())
         for node, shared in zip(grouping.nodes, grouping.shared, strict=False):
-            found |= node.separated & (2 * shared > node.size)
+            found |= node.separated & (4 * shared > node.size)
     return found
 
 

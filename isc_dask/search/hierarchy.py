@@ -33,7 +33,10 @@ def node_assigner(candidates: Candidates, bins: Bins) -> Assigner:
         views[tree.nodes[0] :] = n_boxes + at
     n_columns = np.array([len(node.columns) for node in nodes])
     weights = n_columns * np.array([node.size * (1 + node.strength) for node in nodes])
-    strengths = np.bincount(views, weights)[views] * 1.0
+    breadths = n_columns.copy()
+    for tree in candidates.trees:
+        breadths[tree.nodes] = len(tree.space.columns)
+    strengths = np.bincount(views, weights * breadths / n_columns)[views] * 1.0
     # A box is finer than a tree in its own columns, and surer than one whose groups overlap.
     for tree in candidates.trees:
         overlapping = not any(nodes[node].separated for node in tree.nodes)

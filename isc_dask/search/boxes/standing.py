@@ -18,9 +18,9 @@ from isc_dask.summaries.rows import Rows
 
 SPARSE = 0.05  # of an even spread's rows, that a background has on either side of a window
 NUDGE = 1.5  # the factor by which ε is widened to measure jitter
-STILL = 0.15  # most jitter of a box that stands alone; an arc or a slope gains far more
-CLEAR = 0.75  # its least quality
-TIGHT = 1e-3  # most share of the table that chance would put in it
+STILL = 0.3  # most jitter of a box that stands alone; an arc or a slope gains far more
+CLEAR = 0.6  # its least quality
+TIGHT = 0.2  # most share of the other rows in its typical window
 
 
 def _has_flanks(window: Window, free: np.ndarray, scope: Scope) -> bool:
@@ -58,5 +58,5 @@ def standing_alone(rows: Rows, scope: Scope, regions: Sequence[Region]) -> np.nd
     sizes = rows.ask(count_inside, nudged)
     beyond_chance = sizes - chance
     jitter = (beyond_chance[1::2] - beyond_chance[::2]) / np.maximum(sizes[::2], 1)
-    tight = np.array([np.prod([window.share for window in r.windows]) < TIGHT for r in regions])
+    tight = np.array([np.median([window.share for window in r.windows]) < TIGHT for r in regions])
     return (jitter <= STILL) & tight & [region.quality >= CLEAR for region in regions]

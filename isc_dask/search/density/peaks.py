@@ -5,8 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from isc_dask.kernels import bell, scan
-from isc_dask.kernels.bell import CORE
+from isc_dask.kernels import scan
 from isc_dask.model.bins import Bins
 
 VALLEY_DEPTH = 0.7  # two equal bells have a valley this deep when they are 3 deviations apart
@@ -71,36 +70,16 @@ def on_level_plateau(
 
     There are two flanks on either side, of which `n_flanks` must lie within the column's range.
     """
-    steps = mean + sd * np.array([-9, -6, -3, 3, 6, 9])
-    seen = (steps[:-1] >= edges[0]) & (steps[1:] <= edges[-1]) & (np.arange(5) != 2)
-    flanks = rows_between(counts, edges, steps)[seen]
-    if len(flanks) < n_flanks or flanks.sum() < 10 * n_flanks:
-        return False
-    # The nearer flank of a Cauchy tail, the heaviest in use, holds three times the further one.
-    return bool(flanks.max() - 2 * flanks.min() < math.sqrt(flanks.sum()))
-
-
-def find_band(counts: np.ndarray, least_z: float) -> tuple[int, float, float, float] | None:
-    """In histograms of even bins, the best bump on a level plateau.
-
-    Returns its histogram, centre, half width and the share of its rows above the plateau.
-    """
-    edges = np.arange(counts.shape[1] + 1.0)
-    found = np.zeros((len(counts), 1, 1, 5))
-    windows = scan.flank_windows(edges[None], np.array(counts.shape[1:]))
-    scan.find_bumps(
-        counts[:, None].copy(), np.ones((len(counts), 1), bool), 0, *windows, least_z, found
-    )
-    for which in np.argsort(-found[:, 0, 0, 0], kind="stable")[: np.count_nonzero(found[..., 0])]:
-        _, start, stop, *_ = found[which, 0, 0]
-        mean, sd, mass, plateau = bell.fit_bell(
-            bell.running_total(counts[which]),
-            edges,
-            (start + stop) / 2,
-            (stop - start) / (2 * CORE),
-        )
-        peak = mass / (sd * math.sqrt(2 * math.pi))
-        if peak > 2 * plateau and on_level_plateau(counts[which], edges, mean, sd):
-            half = sd * math.sqrt(2 * math.log(peak / plateau))  # where the plateau takes over
-            return int(which), mean, half, mass / (mass + 2 * half * plateau)
-    return None
+    others = counts * (np.abs(edges[1:] + edges[:-1] - 2 * mean) > 6 * sd)
+    low, high = np.interp(np.array([0.1, 0.9]) * others.sum(), np.r_[0, others.cumsum()], edges)
+    # Beside a very narrow bell, flanks of its own width would be empty by chance.
+    for width in (3 * sd, 8 * (high - low) / max(others.sum(), 1)):
+        steps = mean + np.outer([-1, 1], 3 * sd + width * np.arange(3))
+        steps = np.r_[steps[0, ::-1], steps[1]]
+        seen = (steps[:-1] >= edges[0]) & (steps[1:] <= edges[-1]) & (np.arange(5) != 2)
+        flanks = rows_between(counts, edges, steps)[seen]
+        if len(flanks) >= n_flanks and flanks.sum() >= (10 if width == 3 * sd else 3) * n_flanks:
+            # The nearer flank of a Cauchy tail, the heaviest in use, holds thrice the further one.
+            slack = math.sqrt(flanks.sum()) * (1 if width == 3 * sd else 2)
+            return bool(flanks.max() - 2 * flanks.min() < slack and width >= 3 * sd)
+    return False

@@ -1,7 +1,8 @@
 """Whether one bell explains a view, however skewed, tied or correlated its columns are."""
 
+from dataclasses import replace
 from functools import partial
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, product
 
 import numpy as np
 from scipy.special import chdtri, ndtr, ndtri
@@ -28,11 +29,17 @@ def _normal_scores(histograms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _shape_terms(codes: np.ndarray, space: Space) -> np.ndarray:
-    """(terms, rows): bounded products of the third and fourth order, as whole numbers."""
-    axes = np.rint(16 * np.tanh(place(codes, space) / 2)).astype(np.float64)
-    n = range(len(axes))
-    terms = [axes[a] * axes[b] * axes[c] for a, b, c in combinations_with_replacement(n, 3)]
-    return np.array(terms + [(axes[a] * axes[b]) ** 2 for a in n for b in n[a:]])
+    """(terms, rows): products of waves along the axes, as whole numbers; finer if axes are few."""
+    ranks = ndtr(place(codes, space))
+    most = max(4, 12 - 2 * len(ranks) if len(ranks) <= 3 else 0)
+    waves = np.rint(16 * np.cos(np.pi * np.arange(most + 1)[:, None, None] * ranks))
+    return np.array(
+        [
+            waves[orders, range(len(ranks))].prod(axis=0, dtype=np.float64)
+            for orders in product(range(most + 1), repeat=len(ranks))
+            if 3 <= sum(orders) < most or sum(orders) == most and (len(ranks) <= 3 or not any(o % 2 for o in orders))
+        ]
+    )
 
 
 def _sum_products(shard: Placed, space: Space) -> np.ndarray:
@@ -43,27 +50,14 @@ def _sum_shape_terms(shard: Placed, space: Space) -> np.ndarray:
     return _shape_terms(shard.sample.codes, space).sum(axis=1)
 
 
-def one_bell_explains(columns: np.ndarray, histograms: np.ndarray) -> Inquiry[bool]:
-    """Compare the rows' higher moments with those of rows drawn from the one bell that has their
-    histograms and correlations.
-    """
-    columns = columns[:: -(-len(columns) // BELL_COLUMNS)]
-    histograms = histograms[columns]
-    n_rows, (ends, means) = histograms[0].sum(), _normal_scores(histograms)
-    space = Space(columns, on_grid(means))
-    covariance = (yield partial(_sum_products, space=space)) / n_rows
-    variances, axes = np.linalg.eigh(covariance)
-    leading = np.flatnonzero(variances > variances[-1] / 1000)[-BELL_AXES:]
-    if len(leading) < 2:
-        return True
-    whitening = (axes[:, leading] / np.sqrt(variances[leading])).astype(np.float32)
-    seen = yield partial(_sum_shape_terms, space=Space(columns, space.coordinates, whitening))
-
-    # Ties and gaps weaken a correlation, so the bell's own must be stronger than those seen.
-    rng, missing = np.random.default_rng(0), histograms[:, -1] / n_rows
-    draws, gaps = rng.normal(size=(BELL_ROWS // 2, len(columns))), None
+def _draw_bell(histograms: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    """Codes of rows from a bell, such that their normal scores have this covariance."""
+    ends, means = _normal_scores(histograms)
+    rng = np.random.default_rng(0)
+    draws = rng.normal(size=(BELL_ROWS // 2, len(ends)))
     draws = np.r_[draws, -draws] @ np.linalg.inv(np.linalg.cholesky(2 * draws.T @ draws)).T
-    gaps = rng.random(draws.shape) < missing
+    gaps = rng.random(draws.shape) < histograms[:, -1] / histograms[0].sum()
+    # Ties and gaps weaken a correlation, so the bell's own must be stronger than that seen.
     kept = np.maximum(np.outer(covariance.diagonal(), covariance.diagonal()), 1e-9)
     correlations = covariance / kept
     for _ in range(3 if kept.min() < 0.95 else 1):
@@ -75,10 +69,41 @@ def one_bell_explains(columns: np.ndarray, histograms: np.ndarray) -> Inquiry[bo
         codes[gaps] = ends.shape[1]
         scores = np.take_along_axis(means, codes.T, axis=1)
         correlations += (covariance - scores @ scores.T / BELL_ROWS) / np.sqrt(kept)
-    drawn = Space(np.arange(len(columns)), space.coordinates, whitening)
-    terms = _shape_terms(codes.astype(np.min_scalar_type(ends.shape[1])), drawn)
-    spread = terms.std(axis=1) + 1e-9
-    excess = (seen / n_rows - terms.mean(axis=1)) / spread
-    noise = np.cov(terms / spread[:, None]) + 0.01 * np.eye(len(terms))
-    square = excess @ np.linalg.solve(noise, excess) / (1 / n_rows + 2 / BELL_ROWS)
+    return codes.astype(np.min_scalar_type(ends.shape[1]))
+
+
+def _matched_terms(codes: np.ndarray, space: Space) -> np.ndarray:
+    """(terms, rows) that say no more than the histograms and correlations do."""
+    axes, scores = place(codes, space), place(codes, replace(space, projection=None))
+    terms = [np.ones(len(codes)), *axes, *(a * b for a, b in combinations_with_replacement(axes, 2))]
+    n_orders = min(BELL_COLUMNS // len(scores), 8)
+    waves = np.cos(np.pi * np.arange(1, n_orders + 1)[:, None, None] * ndtr(scores))
+    return np.vstack([terms, *waves]).astype(np.float64)
+
+
+def one_bell_explains(columns: np.ndarray, histograms: np.ndarray) -> Inquiry[bool]:
+    """Compare the rows' shape along their leading axes with that of rows drawn from the one bell
+    that has their histograms and correlations.
+    """
+    columns = columns[:: -(-len(columns) // BELL_COLUMNS)]
+    histograms = histograms[columns]
+    n_rows, space = histograms[0].sum(), Space(columns, on_grid(_normal_scores(histograms)[1]))
+    covariance = (yield partial(_sum_products, space=space)) / n_rows
+    variances, axes = np.linalg.eigh(covariance)
+    leading = np.flatnonzero(variances > variances[-1] / 1000)[-BELL_AXES:]
+    if len(leading) < 2:
+        return True
+    whitening = (axes[:, leading] / np.sqrt(variances[leading])).astype(np.float32)
+    seen = yield partial(_sum_shape_terms, space=replace(space, projection=whitening))
+
+    drawn = _draw_bell(histograms, covariance)
+    space = Space(np.arange(len(columns)), space.coordinates, whitening)
+    terms, matched = _shape_terms(drawn, space), _matched_terms(drawn, space)
+    spread = terms.std(axis=1, keepdims=True) + 1e-9
+    excess, terms = (seen / n_rows - terms.mean(axis=1)) / spread[:, 0], terms / spread
+    # The bell was fitted to these rows, so chance can move only the rest of each term.
+    fit = np.linalg.solve(matched @ matched.T + np.eye(len(matched)), matched @ terms.T)
+    rest = np.cov(terms - fit.T @ matched)
+    noise = (rest + 0.05 * np.eye(len(terms))) / n_rows + 2 * np.cov(terms) / BELL_ROWS
+    square = excess @ np.linalg.solve(noise, excess)
     return bool(square < chdtri(len(terms), FALSE_ALARMS / 10))

@@ -1,56 +1,87 @@
-"""Choose the level of a tree that is reported, by a smooth score."""
+"""Choose the groups that are reported, by a smooth score over a tree's levels."""
 
 import numpy as np
+from scipy.cluster import hierarchy
+from scipy.spatial.distance import squareform
 
-from isc_dask.search.trees.linkage import Linkage
+from isc_dask.search.trees.linkage import Linkage, link
 from isc_dask.search.trees.pieces import Graph
-from isc_dask.search.trees.polish import Mixture, polish_pieces
+from isc_dask.search.trees.polish import polish_pieces
 
 TWIG = 0.005  # share of the rows that is worth no group of its own, short of a valley
+SMALL = 0.1  # of an even share: with `n_clusters`, a smaller group is the last resort
 MOST_OVERLAPPING = 44  # groups; beyond that, only valleys count
 BALANCE = 0.4  # weight of the groups' squared shares, against the links between groups
 APART, CROWDING = 3.0, 0.15  # the two nearest means cost so much for each deviation under that
-NEAR_TIE = 0.03  # in score
+NEAR_TIE = 0.03  # a level that scores so much less than another has 1 / e of its vote
+REDRAWS = 8  # of the links, each of which gives a tree
 
 
 def inside_share(graph: Graph, groups: np.ndarray) -> float:
     """The share of the link weight that stays within groups."""
-    return float(graph.links.sum(where=groups[:, None] == groups) / graph.links.sum())
+    first, second, weights = graph.linked
+    return float(weights @ (groups[first] == groups[second]) / weights.sum())
 
 
-def _agreement(first: np.ndarray, second: np.ndarray, sizes: np.ndarray) -> float:
-    """The adjusted Rand index of two groupings of the pieces, over their rows."""
-    cells = first * (second.max() + 1) + second
-    a, b, both = ((np.bincount(g, sizes / sizes.sum()) ** 2).sum() for g in (first, second, cells))
-    return float((both - a * b) / max((a + b) / 2 - a * b, 1e-12))
-
-
-def best_mixture(graph: Graph, linkage: Linkage) -> Mixture:
-    """Of the polished levels that score about best, the one that agrees most with the others.
+def _polished_level(graph: Graph, groups: np.ndarray) -> tuple[np.ndarray, float]:
+    """The groups with straight borders, and their score.
 
     A good level keeps links inside its groups, has no group that is most of the table, and no two
-    that are close. None joins groups that a valley parts.
+    that are close.
     """
-    sizes, fewest = graph.pieces.sizes, max(linkage.n_parted, 2)
-    linkage = linkage.without_twigs(TWIG * sizes.sum())
-    most = max(min(MOST_OVERLAPPING, 1 + np.sum(linkage.sizes >= TWIG * sizes.sum())), fewest)
-    mixtures, levels, scores = [], [], []
-    for n_groups in np.unique(np.geomspace(fewest, most, 24).round().astype(int)):
-        mixture = polish_pieces(graph, linkage.groups(n_groups))
-        groups = mixture.odds(graph.pieces.centres).argmax(axis=1)
-        live = np.unique(groups)
-        nearest = mixture.apart[np.ix_(live, live)][np.triu_indices(len(live), 1)]
-        score = inside_share(graph, groups) - CROWDING * (APART - nearest.min(initial=APART))
-        score -= BALANCE * ((np.bincount(groups, sizes) / sizes.sum()) ** 2).sum()
-        mixtures.append(mixture), levels.append(groups)
-        scores.append(score if len(live) > 1 else -1.0)
+    mixture, sizes = polish_pieces(graph, groups), graph.pieces.sizes
+    groups = mixture.odds(graph.pieces.centres).argmax(axis=1)
+    shares = np.bincount(groups, sizes) / sizes.sum()
+    if len(live := np.flatnonzero(shares)) < 2:
+        return groups, -1.0
+    nearest = (mixture.apart[np.ix_(live, live)] + APART * np.eye(len(live))).min()
+    return groups, inside_share(graph, groups) - BALANCE * shares @ shares - CROWDING * (APART - nearest)
+
+
+def vote(graph: Graph, cores: np.ndarray, n_groups: int | None) -> np.ndarray:
+    """(pieces, pieces): the share of the good levels in which two pieces are in one group.
+
+    One tree's levels hang on a few close calls, so the links are redrawn for several. No level
+    joins the `cores`, which valleys part, unless `n_groups` asks for fewer.
+    """
+    n_rows, levels, scores = graph.pieces.sizes.sum(), [], []
+    for redraw in range(REDRAWS):
+        linkage = link(graph.redrawn(redraw), False, groups=cores)
+        least = n_rows * (SMALL / n_groups if n_groups else TWIG)
+        linkage = linkage.without_twigs(least, parted_too=bool(n_groups))
+        fewest = max(cores.max() + 1, 2)
+        most = max(min(MOST_OVERLAPPING, 1 + np.sum(linkage.sizes >= least)), fewest)
+        counts = np.geomspace(fewest, most, 24).round()[redraw % 2 :: 2]
+        for count in [n_groups] if n_groups else np.unique(counts.astype(int)):
+            groups, score = _polished_level(graph, linkage.groups(count))
+            levels.append(groups), scores.append(score)
     votes = np.exp((np.array(scores) - max(scores)) / NEAR_TIE)
-    voters = np.flatnonzero(votes > 0.01)
-    support = [
-        sum(votes[other] * _agreement(levels[one], levels[other], sizes) for other in voters)
-        for one in voters
-    ]
-    return mixtures[voters[np.argmax(support)]]
+    best = np.argsort(-votes, kind="stable")[: 5 * REDRAWS]
+    votes = np.sqrt(votes / votes[best].sum()).astype(np.float32)
+    members = np.hstack([np.eye(levels[at].max() + 1, dtype="f4")[levels[at]] * votes[at] for at in best])
+    return members @ members.T
+
+
+def majority(graph: Graph, together: np.ndarray, cores: np.ndarray, n_groups: int | None) -> np.ndarray:
+    """The groups whose pieces most votes put `together`, or else the `n_groups` most like that."""
+    sizes = graph.pieces.sizes
+    distances = (1 - together).clip(min=0) + (not n_groups) * (cores[:, None] != cores)
+    links = hierarchy.linkage(squareform(distances, checks=False), "average")
+    groups = hierarchy.fcluster(links, 0.5, "distance") - 1
+    rows = np.bincount(groups, sizes)
+    if n_groups:
+        for count in range(n_groups, 2 * n_groups + 1):
+            groups = hierarchy.fcluster(links, count, "maxclust") - 1
+            rows = np.bincount(groups, sizes)
+            if np.sum(rows >= SMALL * sizes.sum() / n_groups) >= n_groups:
+                break
+        kept = np.argsort(-rows, kind="stable")[:n_groups]
+    else:  # a twig goes with the group that it is most often in, unless it is a core's largest
+        largest = np.zeros(cores.max() + 1)
+        np.maximum.at(largest, cores, rows[groups])
+        kept = np.unique(groups[rows[groups] >= np.minimum(TWIG * sizes.sum(), largest[cores])])
+    members = (groups[:, None] == kept) * sizes[:, None]
+    return (together @ members / members.sum(axis=0) + (members > 0)).argmax(axis=1)
 
 
 def widest_gap(graph: Graph, linkage: Linkage) -> np.ndarray:

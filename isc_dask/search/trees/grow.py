@@ -6,17 +6,17 @@ import numpy as np
 
 from isc_dask.model.assigner import Scores, Tree
 from isc_dask.search.trees import cut, polish
-from isc_dask.search.trees.background import background_pieces
+from isc_dask.search.trees.background import without_background
 from isc_dask.search.trees.bell import one_bell_explains
 from isc_dask.search.trees.linkage import Linkage, groups_of, link
 from isc_dask.search.trees.pieces import Graph, grow_pieces, link_pieces
 from isc_dask.search.trees.space import View
 from isc_dask.summaries.rows import Inquiry
 
+BELL = 1
 LEAVES = 64  # are kept in many columns, or four to a group; a figure needs all of its pieces
 REACH = 8.0  # a row further than this many radii from its leaf is noise
 STRAIGHT = 0.05  # share of the links that straight borders may cut, beyond those across valleys
-SMALL = 0.1  # of an even share: with `n_clusters`, a smaller group is the last resort
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def divide(
         return None
     linkage = link(graph, view.is_figure, least_rows)
     if n_groups:
-        small = SMALL * graph.pieces.sizes.sum() / n_groups
+        small = cut.SMALL * graph.pieces.sizes.sum() / n_groups
         groups = linkage.without_twigs(small, not view.is_figure).groups(n_groups)
     else:
         groups = linkage.groups(linkage.n_parted)
@@ -52,10 +52,10 @@ def divide(
         division = _in_pieces(view, graph, linkage, groups, n_groups is None)
     else:
         incomplete = bool(histograms[view.space.columns, -1].any())
-        division = yield from _polished(view, graph, linkage, groups, n_groups, incomplete)
+        division = yield from _polished(view, graph, linkage, groups, n_groups, least_rows, incomplete)
     if n_groups or division.separated.any():
         return division
-    if (yield from one_bell_explains(view.space.columns, histograms)):
+    if BELL and (yield from one_bell_explains(view.space.columns, histograms)):
         return None
     if view.is_figure:
         return _in_pieces(view, graph, linkage, cut.widest_gap(graph, linkage), False)
@@ -79,10 +79,10 @@ def _in_pieces(
     """Groups of any shape. If they may be `noisy`, a background is taken out of them."""
     valleys, separated = _parted(linkage, groups)
     if noisy:
-        thin, ratio = background_pieces(graph, groups)
-        if thin.any():
-            valleys, separated = np.where(separated, valleys, ratio), np.ones(len(valleys), bool)
-            groups = np.where(thin, -1, groups)
+        before, (groups, ratio) = groups, without_background(graph, groups)
+        if ratio < 1:
+            valleys = np.where(separated, valleys, ratio)[np.unique(before[groups >= 0])]
+            separated = np.ones(len(valleys), bool)
     return Division(_kept_tree(view, graph, groups, None), valleys, separated, graph.full)
 
 
@@ -92,6 +92,7 @@ def _polished(
     linkage: Linkage,
     groups: np.ndarray,
     n_groups: int | None,
+    least_rows: float,
     incomplete: bool,
 ) -> Inquiry[Division]:
     """Groups with straight borders, unless those would cut through shapes that valleys part."""
@@ -101,11 +102,13 @@ def _polished(
     curved = cut.inside_share(graph, straight) < cut.inside_share(graph, groups) - STRAIGHT
     if n_groups == 1 or (curved and groups.max() < n_parted):
         return _in_pieces(view, graph, linkage, groups, False)
-    if n_groups is None:
-        mixture = cut.best_mixture(graph, linkage)
-    elif len(np.unique(straight)) < n_groups:
-        mixture = polish.polish_pieces(graph, groups, 1)
-    polished = yield from polish.polish_rows(view, graph, mixture, bool(n_groups), incomplete)
+    if max(n_parted, n_groups or 0) <= cut.MOST_OVERLAPPING:
+        cores = linkage.groups(n_parted)
+        agreed = cut.majority(graph, cut.vote(graph, cores, n_groups), cores, n_groups)
+        if n_groups in (None, agreed.max() + 1):
+            groups = agreed
+    mixture = polish.polish_pieces(graph, groups, 1)
+    polished = yield from polish.polish_rows(view, graph, mixture, least_rows, bool(n_groups), incomplete)
     if polished is None:
         return _in_pieces(view, graph, linkage, groups, False)
     mixture, sums = polished
@@ -125,7 +128,7 @@ def _kept_tree(view: View, graph: Graph, groups: np.ndarray, scores: Scores | No
     pieces, joins = graph.pieces, np.zeros((0, 2), np.int32)
     if len(inside) > 1:
         linkage = link(
-            graph.only(inside) if (groups < 0).any() else graph,
+            graph.only(inside),
             view.is_figure,
             groups=groups[inside],
         )

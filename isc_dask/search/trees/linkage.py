@@ -10,8 +10,12 @@ from isc_dask.kernels import tree
 from isc_dask.search.trees.pieces import FEWEST_ROWS, Graph
 
 EVIDENCE = 4.5  # for a valley; about 1 in 50 figures without one reaches it
-DEPTH = 0.9  # of the lower peak, that a valley must be under; half as much in many columns
-LEAD = 0.5  # the power of the density in an affinity, so that cores form first; half in many
+DEPTH = 0.9  # of the lower peak, that a valley must be under
+PEAK = 1.2
+WIDE = 1.5  # radii that it must span in many columns, where real classes are full of lumps
+PIECE_ROWS = 12  # a piece of more rows is no more evidence
+# In an affinity: of the density, so that cores form first, and of the sizes that it is divided by.
+FIGURE_POWERS, POWERS = (0.5, 1.0), (0.25, 0.75)
 
 
 @dataclass(frozen=True)
@@ -55,20 +59,20 @@ def link(
     graph: Graph, figure: bool, least_rows: float = np.inf, groups: np.ndarray | None = None
 ) -> Linkage:
     """The tree in which these `groups` join last, as do any of `least_rows` that a valley parts."""
-    pieces, links, densities = graph.pieces, graph.links, graph.densities
-    pairs = np.zeros((*links.shape, 5), np.float32)
-    a, b = np.nonzero(links)
-    pairs[a, b, :3] = links[a, b, None] * np.column_stack(
+    pieces, densities, (a, b, weights) = graph.pieces, graph.densities, graph.linked
+    # In large pieces, how they happen to lie is a greater error than chance in their counts.
+    scale = min(PIECE_ROWS / pieces.sizes.mean(), 1.0)
+    pairs = np.zeros((*graph.links.shape, 5), np.float32)
+    pairs[a, b, :3] = (scale * weights)[:, None] * np.column_stack(
         [np.ones(len(a)), (densities[a] + densities[b]) / 2, 1 / pieces.gaps[a, b]]
     )
     pairs[..., 3] = pieces.gaps
     if groups is not None:
         pairs[..., 4] = groups[:, None] != groups
-    necks = np.column_stack([links.diagonal() / 4, 2 * np.sqrt(pieces.scatters)])
-    share = 1 if figure else 0.5
+    necks = np.column_stack([scale * graph.links.diagonal() / 4, 2 * np.sqrt(pieces.scatters)])
     joins = tree.join_pieces(
-        pairs, *map(np.ascontiguousarray, (pieces.sizes, pieces.centres, pieces.variances)),
-        pieces.gaps, necks, LEAD * share, DEPTH * share, EVIDENCE,
-        float(max(least_rows, FEWEST_ROWS)),
+        pairs, scale * pieces.sizes, *map(np.ascontiguousarray, (pieces.centres, pieces.variances)),
+        pieces.gaps, necks, (*(FIGURE_POWERS if figure else POWERS), PEAK), DEPTH, EVIDENCE,
+        scale * max(least_rows, FEWEST_ROWS), 0.0 if figure else WIDE,
     )  # fmt: skip
-    return Linkage(joins[:, :2].astype(np.int32), joins[:, 2], -joins[:, 3], joins[:, 4])
+    return Linkage(joins[:, :2].astype(np.int32), joins[:, 2] / scale, -joins[:, 3], joins[:, 4])

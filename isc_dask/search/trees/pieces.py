@@ -17,6 +17,7 @@ PIECES = 400  # and twice as many in a figure
 MOST_PIECES = 2**PIECE_BITS
 LINKS = 5  # of a row to its nearest pieces; one fewer in a figure, whose gaps are narrow
 ISOLATED = 4.0  # radii from the next piece: such a piece is a whole cluster, and needs more
+HEAP = 10  # times the median piece's rows
 CHILDREN = 8  # at most, of one piece in one step
 
 
@@ -57,13 +58,15 @@ class Pieces:
 class Graph:
     """Pieces, with the variance that ties hide added, and `links[a, b]` between them, in rows.
 
-    `products` is the summed products of the rows' coordinates. `full` says that more pieces were
+    `products` is the summed products of the rows' coordinates, and `row_products` the same with
+    heaps of copies counted in full. `full` says that more pieces were
     called for than there may be.
     """
 
     pieces: Pieces
     links: np.ndarray
     products: np.ndarray
+    row_products: np.ndarray
     full: bool
 
     @cached_property
@@ -78,8 +81,27 @@ class Graph:
         mean_square = (rows * np.take_along_axis(squares, near, 1)).sum(axis=1) / wanted
         return -np.log(mean_square) * min(pieces.centres.shape[1], points.FIGURE_COLUMNS) / 2
 
+    @cached_property
+    def linked(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Both ends and the weight of each link, in either direction."""
+        first, second = np.nonzero(self.links)
+        return first, second, self.links[first, second]
+
     def only(self, kept: np.ndarray) -> "Graph":
+        if len(kept) == len(self.links):
+            return self
         return replace(self, pieces=self.pieces.only(kept), links=self.links[np.ix_(kept, kept)])
+
+    def redrawn(self, seed: int) -> "Graph":
+        """With links such as other rows from the same source might have made. Seed 0 keeps them."""
+        if not seed:
+            return self
+        first, second, weights = self.linked
+        links = np.zeros_like(self.links)
+        links[first, second] = weights * np.random.default_rng(seed).gamma(2, 0.25, len(weights))
+        other = replace(self, links=links + links.T)
+        vars(other)["densities"] = self.densities
+        return other
 
 
 def _divided(pieces: Pieces, wanted: float, rng: np.random.Generator) -> np.ndarray:
@@ -131,15 +153,23 @@ def link_pieces(view: View, pieces: Pieces, full: bool) -> Inquiry[Graph]:
     """Needs two pieces at least."""
     n, centres = len(pieces.sizes), on_grid(pieces.centres, FINE_GRID if view.is_figure else GRID)
     blur = view.blur(centres)
+    # A heap of copies, which no step could divide, counts as no more than a large piece.
+    says = np.minimum(HEAP * np.median(pieces.sizes) / pieces.sizes, 1)
+    says = np.where(pieces.sizes > pieces.sizes.sum() / PIECES, says, 1)
+    says = np.ceil(says * WHOLE**2).astype(np.int64)
+    says //= (unit := np.gcd.reduce(says))
     sums: points.LinkSums = yield partial(
         points.sum_links,
         centres=centres,
         blurs=(12 * blur.mean(axis=1)).astype(np.float32),
+        says=says,
         n_links=min(LINKS - view.is_figure, n - 1),
     )
     links = np.zeros((n, n))
     first, second = np.divmod(sums.links.keys, n)
-    links[first, second] = links[second, first] = sums.links.counts / WHOLE**2
-    pieces = Pieces.of(sums.moments)
-    graph = Graph(replace(pieces, variances=pieces.variances + blur), links, sums.products, full)
-    return graph.only(np.flatnonzero(pieces.sizes > 0))
+    links[first, second] = links[second, first] = sums.links.counts * unit / WHOLE**4
+    counted = Pieces.of(sums.moments)
+    pieces = Pieces(counted.sizes * says * unit / WHOLE**2, counted.centres, counted.variances + blur)
+    spare = counted.sizes - pieces.sizes
+    products = sums.products - pieces.centres.T * spare @ pieces.centres
+    return Graph(pieces, links, products, sums.products, full).only(np.flatnonzero(pieces.sizes))

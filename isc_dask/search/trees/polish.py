@@ -17,7 +17,7 @@ from isc_dask.summaries import points
 from isc_dask.summaries.points import MARGIN_STEP
 from isc_dask.summaries.rows import Inquiry
 
-RIDGE = 0.15  # times the mean variance is added to each, and more where rows are few
+RIDGE = 0.07  # times the mean variance is added to each, and more where rows are few
 STEPS = 5  # on the pieces, and as many again on the rows
 
 
@@ -65,7 +65,7 @@ def polish_pieces(graph: Graph, groups: np.ndarray, n_steps: int = STEPS) -> Mix
 
 
 def polish_rows(
-    view: View, graph: Graph, mixture: Mixture, keep_all: bool, incomplete: bool
+    view: View, graph: Graph, mixture: Mixture, least_rows: float, keep_all: bool, incomplete: bool
 ) -> Inquiry[tuple[Mixture, points.GroupSums] | None]:
     """The polished mixture and its sums. A group that is left with no rows goes, or with
     `keep_all` ends the polish. None if not even the first step keeps two groups, or all.
@@ -76,12 +76,12 @@ def polish_rows(
         sums: points.GroupSums = yield partial(
             points.sum_groups, scores=mixture.scores, apart=mixture.apart, fills=fills
         )
-        kept = sums.margins.sum(axis=1) >= FEWEST_ROWS
+        kept = sums.margins.sum(axis=1) >= max(least_rows, FEWEST_ROWS)
         if kept.all():
             last = mixture, sums
         if kept.sum() < (len(kept) if keep_all else 2) or (kept.all() and step >= STEPS - 1):
             break
-        mixture = Mixture.of(sums.weights[kept], sums.sums[kept], graph.products)
+        mixture = Mixture.of(sums.weights[kept], sums.sums[kept], graph.row_products)
     return last
 
 

@@ -13,6 +13,7 @@ from isc_dask.summaries.rows import Inquiry
 
 BULK = 0.98  # of a column's rows set its scale
 TAIL = 0.25  # ranges beyond the bulk at which a value is clipped, or in a figure drawn in
+LEV = 1
 COMPONENTS = 40  # a wider view is reduced to so many
 
 
@@ -63,7 +64,7 @@ def scaled_view(columns: np.ndarray, histograms: np.ndarray, bins: Bins) -> View
         places = scale * (near + np.arcsinh(np.arcsinh(places - near)))
         edges = scale * (near_edges + np.arcsinh(np.arcsinh(edges - near_edges)))
     else:  # a heap of one value would push its neighbours apart
-        level = bins.level_spikes(histograms) + 1e-9
+        level = (bins.level_spikes(histograms) if LEV else counts) + 1e-9
         ranks = np.pad(level.cumsum(axis=1) / level.sum(axis=1, keepdims=True), ((0, 0), (1, 0)))
         places, edges = near + (ranks[:, 1:] + ranks[:, :-1]) / 2, near_edges + ranks
     centre = (shares * places).sum(axis=1, keepdims=True)
