@@ -192,7 +192,7 @@ def test_a_frame_gets_the_verdict_of_its_file(save):
             "CatName": np.arange(1, 301),
             "hash": -(2**60) - rng.permutation(300),
             "source_id": np.where(rng.random(300) < 0.1, NAN, 5),
-            "none": NAN,
+            "none": None,
             "rank": rng.permutation(300),
             "almost": np.r_[0:299, 7],
             "late": np.r_[[NAN] * 299, 1.5],
@@ -209,8 +209,9 @@ def test_a_frame_gets_the_verdict_of_its_file(save):
             "none": "empty",
         }
     assert as_table({"long": frame[:290], "short": frame[290:]}).columns[0] == "rank"
-    assert as_table(frame, columns=["CatName", "none"]).columns == ("CatName", "none")
-    assert len(as_table(pd.DataFrame(frame.to_numpy())).columns) == 8
+    assert as_table(frame, columns=["CatName", "hash"]).columns == ("CatName", "hash")
+    assert as_table(frame.assign(none=NAN)).columns[0] == "none"  # a later batch may fill it
+    assert len(as_table(pd.DataFrame(frame.to_numpy(float))).columns) == 8
     assert as_table(dd.from_pandas(frame[["rank"]].assign(ID=3))).skipped == {"ID": "id"}
 
 

@@ -52,8 +52,11 @@ def _contents(column: Any) -> Contents:
     )
 
 
-def _by_contents(frame: Any, names: dict[int, str]) -> dict[int, Verdict]:
-    """Judge numeric columns. A sample of rows clears most, so that only the rest are read whole."""
+def _ids(frame: Any, names: dict[int, str]) -> dict[int, Verdict]:
+    """The ids among numeric columns. A sample of rows clears most, and the rest are read whole.
+
+    An empty column stays, as its type says that a later batch may fill it.
+    """
     step = max(1, len(frame) // _SAMPLE_ROWS)
     sample = frame.iloc[::step].iloc[:, list(names)]
     if np.dtype(object) in set(
@@ -61,14 +64,15 @@ def _by_contents(frame: Any, names: dict[int, str]) -> dict[int, Verdict]:
     ):  # decimals or numbers among pandas' own mark for missing
         sample = sample.astype(object).where(sample.notna(), np.nan)
     values = sample.to_numpy(np.float64, na_value=np.nan)
-    doubtful = np.isnan(values).all(axis=0) | (abs(values) > verdicts.EXACT).any(axis=0)
+    doubtful = (abs(values) > verdicts.EXACT).any(axis=0)
     with np.errstate(invalid="ignore"):
         doubtful |= (np.diff(values, axis=0) == step).all(axis=0)
-        return {
+        judged = {
             position: verdicts.judge(name, _contents(frame.iloc[:, position]))
             for (position, name), doubt in zip(names.items(), doubtful, strict=True)
             if doubt or verdicts.is_id_name(name)
         }
+    return {position: one for position, one in judged.items() if one.kind == verdicts.ID.kind}
 
 
 def _plan_frame(frame: Any, wanted: Wanted) -> tuple[Table, list[int], np.dtype]:
@@ -82,7 +86,7 @@ def _plan_frame(frame: Any, wanted: Wanted) -> tuple[Table, list[int], np.dtype]
     }
     numeric = {at: names[at] for at, verdict in found.items() if verdict == verdicts.NUMBER}
     if named and wanted is None:  # without names, a frame is an array, and positions must hold
-        found |= _by_contents(frame, numeric)
+        found |= _ids(frame, numeric)
     kept = [position for position in numeric if found[position] == verdicts.NUMBER]
     check_width(len(kept))
     skipped = {names[at]: one.reason for at, one in found.items() if one != verdicts.NUMBER}

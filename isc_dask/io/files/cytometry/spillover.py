@@ -17,7 +17,8 @@ class Compensation:
     inverse: np.ndarray
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        values[:, self.positions] = values[:, self.positions] @ self.inverse
+        # Not BLAS, whose last digit changes with the number of threads.
+        values[:, self.positions] = np.einsum("ij,jk", values[:, self.positions], self.inverse)
         return values
 
 
