@@ -4,6 +4,7 @@ import gzip
 import io
 import pickle
 import shutil
+import threading
 import zipfile
 
 import dask.array as da
@@ -363,6 +364,13 @@ def test_bad_files_get_one_clear_line(save, content, options, message):
 def test_a_damaged_file_is_named(save, suffix, content):
     with pytest.raises((ValueError, OSError), match="broken"):
         read_table(save(content, f"broken.{suffix}"))
+
+
+def test_a_refused_file_leaves_no_thread_behind(save):
+    before = set(threading.enumerate())
+    with pytest.raises(ValueError, match="--decimal") as raised:
+        read_table(save("a;b\n1.250;3\n2.500;4\n"))
+    assert raised.tb and set(threading.enumerate()) <= before
 
 
 def test_an_absent_file_is_named(tmp_path):

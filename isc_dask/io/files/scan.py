@@ -37,23 +37,27 @@ def scan(source: Source, options: Options) -> Table:
     try:
         columns = _Columns(source, options)
         # Three threads: one splits rows into cells, one reads the numbers, and this one writes.
-        batches = filter(None, map(columns.without_blank_rows, _ahead(source.batches)))
-        for positions, values, ids in _ahead((*columns.read(b), columns.ids(b)) for b in batches):
-            spill.add(positions, values, ids)
+        # They end here: left to the garbage collector after an error, their end can deadlock.
+        with ThreadPoolExecutor(1) as splitter, ThreadPoolExecutor(1) as reader:
+            batches = filter(
+                None, map(columns.without_blank_rows, _ahead(source.batches, splitter))
+            )
+            numbers = ((*columns.read(batch), columns.ids(batch)) for batch in batches)
+            for positions, values, ids in _ahead(numbers, reader):
+                spill.add(positions, values, ids)
         return columns.table(spill)
     except BaseException:
         spill.discard()
         raise
 
 
-def _ahead(batches: Iterable[_Batch]) -> Iterator[_Batch]:
+def _ahead(batches: Iterable[_Batch], pool: ThreadPoolExecutor) -> Iterator[_Batch]:
     """Make the next batch on another thread while this one is used."""
     batches = iter(batches)
-    with ThreadPoolExecutor(1) as pool:
+    coming = pool.submit(next, batches, None)
+    while (batch := coming.result()) is not None:
         coming = pool.submit(next, batches, None)
-        while (batch := coming.result()) is not None:
-            coming = pool.submit(next, batches, None)
-            yield batch
+        yield batch
 
 
 def _is_text(kind: pa.DataType) -> bool:
