@@ -17,7 +17,6 @@ CORE_MASS = math.erf(CORE / 2**0.5)  # ...and holds this share of it
 ENRICHED = 1.5  # large tables make any trifle significant, so a difference must be this large too
 PURE = 0.9  # a bell with this share of the rows describes them, whatever its tails
 SKIRT = 0.2  # share of the rows outside a bell that a background may put beneath its core
-WIDEST_SKIRT = 2.0  # times the deviation of its bell
 QUARTILE = 0.67  # half of a bell lies within this many deviations
 HOLLOW = 0.2  # a bell's middle holds twice as much as either side, not a fifth
 
@@ -269,14 +268,14 @@ def retune_windows(
         if skirt and mass < PURE * present and len(old) > 1:
             first = _interpolate(0.05 * present, running, edge)
             last = _interpolate(0.95 * present, running, edge)
-            # Far wider than the bell, it is a background that a correlated column has narrowed.
-            if last - first < 3.3 * WIDEST_SKIRT * sd or mass < present / 5:
-                mean, sd, rows = (first + last) / 2, (last - first) / 3.3, present
-                share = _others_share(edge, whole, mean, sd, rows)
+            mean, sd, rows = (first + last) / 2, (last - first) / 3.3, present
+            share = _others_share(edge, whole, mean, sd, rows)
         window[0], window[1] = bins_around(edge, values, mean, reach * sd)
         window[2], window[3], window[4] = mean, sd, share
         window[5] = rows / max(running[int(old[at, 2]) + 1] - running[int(old[at, 1])], 1.0)
         low, high = bins_around(edge, values, mean, CORE * sd)
         window[6] = enrichment(running, whole, low, high + 1, ENRICHED)
+        if share > 0.5:  # most other rows are in the core too, so the core's own losses would tell
+            window[6] = enrichment(running, whole, int(window[0]), int(window[1]) + 1, ENRICHED)
         window[7], window[8] = mass, level
     return windows

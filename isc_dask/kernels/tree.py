@@ -104,7 +104,7 @@ def _affinity(pair: np.ndarray, size: float, other_size: float, lead: tuple) -> 
         return PARTED + math.log((pair[0] + 1) / min(size, other_size) / pair[3])
     if pair[0] <= 0:
         return UNLINKED - math.log(pair[3])
-    return math.log(pair[0]) - lead[1] * math.log(size * other_size) + lead[0] * pair[1] / pair[0]
+    return math.log(pair[0]) + lead[4] * math.log(pair[2] / pair[0]) - lead[1] * math.log(size * other_size) + lead[0] * pair[1] / pair[0]
 
 
 @kernel
@@ -128,7 +128,7 @@ def join_pieces(
     least_evidence: float,
     least_rows: float,
     least_gap: float,
-) -> np.ndarray:
+) -> tuple[np.ndarray, float]:
     """Join the two groups with the highest affinity until one is left.
 
     `pairs` is (pieces, pieces, 5), as `_affinity` reads it, and `necks` has for each piece the
@@ -152,7 +152,7 @@ def join_pieces(
             affinities[a, b] = affinities[b, a] = _affinity(pairs[a, b], rows[a], rows[b], lead)
     for a in range(n):
         best[a] = _highest(affinities[a])
-    n_joins = 0
+    n_joins, clearest = 0, 0.0
     while n_joins < n - 1:
         a, top = 0, -np.inf
         for group in range(n):
@@ -177,13 +177,14 @@ def join_pieces(
                 excess_z(necks[b, 0], necks[b, 1], weight, length),
             )
             others = FLOW * flow + math.log(length / math.sqrt(min(scatters[a], scatters[b])))
-            if others + CERTAIN > least_evidence:
+            if others + lead[3] > least_evidence:
                 # Further out, a curve that turns back would pile up its rows into a false peak.
                 reaches = lead[2] * math.sqrt(scatters[a]), lead[2] * math.sqrt(scatters[b])
                 z, ratio = _border_valley(
                     pieces[:n_both], n_first, sizes, centres, variances, gaps, reaches, depth
                 )
-                if z > 0 and min(z, CERTAIN) + others > least_evidence:
+                if z > 0 and min(z, lead[3]) + others > least_evidence:
+                    clearest = max(clearest, min(z, lead[3]) + others)
                     valleys[a], valleys[b] = max(valleys[a], ratio), max(valleys[b], ratio)
                     pairs[a, b, 4] = pairs[b, a, 4] = 1
                     affinities[a, b] = _affinity(pairs[a, b], rows[a], rows[b], lead)
@@ -227,4 +228,4 @@ def join_pieces(
                 elif affinity > affinities[other, best[other]]:
                     best[other] = a
         best[a] = _highest(affinities[a])
-    return joins
+    return joins, clearest

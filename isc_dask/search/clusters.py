@@ -24,6 +24,7 @@ from isc_dask.summaries.points import FIGURE_COLUMNS
 from isc_dask.summaries.rows import Rows
 
 ALLV = 0
+LARGE = 0.25  # share of the rows: a tree does not pass over such a cluster
 RARE = 0.02  # share of the rows: a tree in many columns may pass over a smaller cluster
 MOST_VIEWS = 16
 
@@ -71,7 +72,7 @@ def find_clusters(rows: Rows, thinned: Rows, scope: Scope, regions: Sequence[Reg
     groupings = find_groups(boxes.won, histograms, views[:MOST_VIEWS], scope, len(regions))
     kept = fixed | (sound & ~boxes.touching(views))
     if not kept.all():
-        kept |= standing.standing_alone(rows, scope, regions) & ~_are_groups(boxes, groupings)
+        kept |= standing.distinct(rows, scope, regions, sound) & ~_are_groups(boxes, groupings)
     return _candidates(boxes.only(kept), groupings, views)
 
 
@@ -116,18 +117,25 @@ def _views(boxes: _Boxes, sound: np.ndarray) -> list[np.ndarray]:
 
 
 def _are_groups(boxes: _Boxes, groupings: Sequence[Grouping]) -> np.ndarray:
-    """Which boxes are a tree's to find: much of a group that a valley parts, most of the table, or
-    in nearly all of the tree's columns, so that they hide in none.
+    """Which boxes are a tree's to describe.
+
+    A figure's tree draws any cluster in its columns. In more columns it may pass over a rare
+    one. Any other box must hide in only some of them, where no valley parts the tree's groups.
     """
-    sizes = boxes.histograms[:, 0].sum(axis=1)
-    found = 2 * sizes[:-1] > sizes.sum()
+    shares = np.array([region.size for region in boxes.regions]) / boxes.scope.marginals.n_rows
+    found = np.zeros(len(shares), bool)
     for grouping in groupings:
-        view = set(grouping.tree.space.columns.tolist())
-        if len(view) > FIGURE_COLUMNS:
-            broad = [4 * len(region.columns & view) > 3 * len(view) for region in boxes.regions]
-            found |= broad & (sizes[:-1] > RARE * sizes.sum())
-        for node, shared in zip(grouping.nodes, grouping.shared, strict=False):
-            found |= node.separated & (4 * shared > node.size)
+        view, groups = set(grouping.tree.space.columns.tolist()), grouping.nodes[: len(grouping.shared)]
+        inside = np.array([len(region.columns & view) for region in boxes.regions])
+        separated = np.array([group.separated for group in groups])
+        if len(view) <= FIGURE_COLUMNS:
+            found |= separated.any() & (inside == [len(r.windows) for r in boxes.regions])
+            continue
+        sizes = np.array([group.size for group in groups]) / boxes.histograms[:, 0].sum()
+        home = grouping.shared.argmax(axis=0)
+        parted = separated[home] & ((shares > RARE) | (4 * shares > sizes[home]))
+        broad = (4 * inside > 3 * len(view)) & (shares > RARE) & (inside > FIGURE_COLUMNS)
+        found |= (inside > 0) & (parted | broad | (shares > LARGE))
     return found
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from isc_dask.kernels.bell import ENRICHED
+from isc_dask.kernels.bell import CORE, ENRICHED
 from isc_dask.model.region import Region, Window
 from isc_dask.search.boxes.steering import steered_windows
 from isc_dask.search.density import peaks
@@ -18,6 +18,8 @@ from isc_dask.summaries.rows import Rows
 PROPOSAL_Z = 3.0  # proposals are liberal: only the strict z decides what is kept
 GAMBLE = 1.0  # by which the z of a second window may fall short: a third will confirm it
 MOST_JITTER = 0.15  # a window has settled when refitting moves it by less, in deviations
+SEEDX = 1.3
+FOLLOWS = 1.3
 PATIENCE = 6  # rounds without a new column after which an unsettled region is a slope
 MAX_REGIONS = 2_000
 BATCH_CELLS = 2**22  # of histograms asked for at once
@@ -25,12 +27,16 @@ BATCH_CELLS = 2**22  # of histograms asked for at once
 
 @dataclass(frozen=True)
 class _Descent:
-    """`strong` says that the seed is significant alone."""
+    """`strong` says that the seed is significant alone. `mass` is the rows that were last seen to
+    stand above the plateau, and `proven` the last region of three windows that was extended.
+    """
 
     region: Region
     strong: bool
+    mass: float
     dropped: tuple[int, ...] = ()
     idle_rounds: int = 0
+    proven: Region | None = None
 
     def unused(self, n_columns: int) -> np.ndarray:
         """Columns that may still be included. One that was excluded twice stays out."""
@@ -39,14 +45,29 @@ class _Descent:
         unused[[*self.region.columns, *barred]] = False
         return unused
 
+    def may_add(self, window: Window, counts: np.ndarray, scope: Scope) -> bool:
+        """Whether a window is narrow, and holds no more than chance and the bell's own rows can.
+
+        If it holds the plateau's rows too, its column only follows those of the region.
+        """
+        low, high = scope.marginals.bins_around(window, CORE)
+        size, inside = counts[window.column].sum(), counts[window.column, low : high + 1].sum()
+        beyond_chance = inside - window.share * max(size - self.mass, 0)
+        follows = beyond_chance > FOLLOWS * self.mass and not self.region.steered
+        return scope.marginals.is_narrow(window) and not follows
+
     def extended(self, windows: tuple[Window, ...]) -> "_Descent":
-        return replace(self, region=Region(self.region.windows + windows), idle_rounds=0)
+        proven = self.region if len(self.region.windows) > 2 else None
+        region = Region(self.region.windows + windows)
+        return replace(self, region=region, idle_rounds=0, proven=proven)
 
 
 def descend(rows: Rows, scope: Scope, seeds: Iterable[Region]) -> list[Region]:
     """Follow all seeds at once, one count per round; return the distinct settled regions."""
     batch = max(BATCH_CELLS // scope.bins.means.size, 1)
-    active, settled = [_Descent(seed, scope.is_strong(seed)) for seed in seeds], list[Region]()
+    # A seed's mass is only that of its bell's core.
+    active = [_Descent(seed, scope.is_strong(seed), SEEDX * seed.mass) for seed in seeds]
+    settled: list[Region] = []
     while active:
         if len(active) > MAX_REGIONS:
             raise ValueError(
@@ -92,9 +113,13 @@ def _advance(
         region, still = _refit(before, scope, histograms[at], counts[at])
         if not region.windows or region.size < scope.least_rows:
             continue
+        if before.proven and region.size > before.proven.size:
+            settled.append(before.proven)  # a column more must not let in more rows
+            continue
         lost = sorted(before.region.columns - region.columns)
         dropped, idle_rounds = (*before.dropped, *lost), before.idle_rounds + 1
-        descent = _Descent(region, before.strong, dropped, idle_rounds)
+        mass = region.mass if region.mass < region.size or not before.mass else before.mass
+        descent = _Descent(region, before.strong, mass, dropped, idle_rounds, before.proven)
         if lost:
             if before.strong or len(region.windows) > 1:  # else a faint seed came to nothing
                 wait(descent)
@@ -102,7 +127,7 @@ def _advance(
         unused = descent.unused(scope.bins.n_columns)
         if steered := steered_windows(region, scope, histograms[at], unused, scope.rate):
             going += [descent.extended((window,)) for window in steered]
-        elif describing := _describing_windows(region, scope, counts[at], unused):
+        elif describing := _describing_windows(descent, scope, counts[at], unused):
             going.append(descent.extended(describing))
         elif len(region.windows) > 2 and not still:
             wait(descent)  # a deep region is looked into once, when it stands still
@@ -114,7 +139,7 @@ def _advance(
         least_z = scope.strict_z - GAMBLE
         bumps = peaks.find_bumps(counts[list(undescribed)], scope.bins, least_z, 1, usable)[:, :, 0]
         for found, (at, (descent, _, still)) in zip(bumps, undescribed.items(), strict=True):
-            if window := _dividing_window(descent.region, scope, counts[at], found):
+            if window := _dividing_window(descent, scope, counts[at], found):
                 going.append(descent.extended((window,)))
             elif still:
                 settled.append(descent.region)
@@ -155,9 +180,10 @@ def _refit(
 
 
 def _describing_windows(
-    region: Region, scope: Scope, counts: np.ndarray, unused: np.ndarray
+    descent: _Descent, scope: Scope, counts: np.ndarray, unused: np.ndarray
 ) -> tuple[Window, ...]:
     """Windows in which most of the region lies, and few of the other rows."""
+    region = descent.region
     marginals, level = scope.marginals, len(region.windows) + 1
     if WHOLE * region.size < scope.settings.least_rows(level).max() * scope.rate:
         return ()
@@ -166,15 +192,17 @@ def _describing_windows(
     if not len(columns):
         return ()
     fits = marginals.fit_windows(counts, np.column_stack([columns, found[columns, 1:]]), level)
-    windows = sorted(filter(marginals.is_narrow, fits), key=lambda window: window.share)
+    windows = [window for window in fits if descent.may_add(window, counts, scope)]
+    windows.sort(key=lambda window: window.share)
     return tuple(windows[:1] if scope.settings.steered_after(level) else windows)
 
 
 def _dividing_window(
-    region: Region, scope: Scope, counts: np.ndarray, bumps: np.ndarray
+    descent: _Descent, scope: Scope, counts: np.ndarray, bumps: np.ndarray
 ) -> Window | None:
     """The most significant bump that is this region's own."""
-    settings, marginals, level = scope.settings, scope.marginals, len(region.windows) + 1
+    region, settings, marginals = descent.region, scope.settings, scope.marginals
+    level = len(region.windows) + 1
     target = settings.target_quality
     if not bumps.any() or (target is not None and level > 3 and region.quality >= target):
         return None
@@ -188,6 +216,6 @@ def _dividing_window(
         factor = 1.0 if gamble else ENRICHED
         if marginals.enrichment(counts[column], column, start, stop, factor) >= least_z:
             (window,) = marginals.fit_windows(counts, np.array([[column, start, stop]]), level)
-            if marginals.is_narrow(window):
+            if descent.may_add(window, counts, scope):
                 return window
     return None

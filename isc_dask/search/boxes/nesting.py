@@ -9,7 +9,7 @@ import numpy as np
 from isc_dask.kernels.bell import CORE, CORE_MASS
 from isc_dask.kernels.scan import excess_z
 from isc_dask.model.region import Region, Window
-from isc_dask.search.density.marginals import reach
+from isc_dask.search.density.marginals import WHOLE, reach
 from isc_dask.search.density.scope import Scope
 from isc_dask.search.density.significance import strict_z
 from isc_dask.summaries.boxes import claim, count_free, count_shared
@@ -99,12 +99,12 @@ def _unite_twins(rows: Rows, regions: Sequence[Region]) -> list[Region]:
         (a, b)
         for a, b in combinations(range(len(regions)), 2)
         if not (regions[a].steered or regions[b].steered)
-        and 3 * len(regions[a].columns & regions[b].columns)
-        >= 2 * len(regions[a].columns | regions[b].columns)
+        and 2 * len(regions[a].columns & regions[b].columns)
+        > len(regions[a].columns | regions[b].columns)
     ]
     shared, gone = shared_rows(rows, regions) if pairs else np.zeros((0, 0)), set()
     for a, b in pairs:
-        if a not in gone and shared[a, b] >= (1 - LEAST_OWN) * max(shared[a, a], shared[b, b]):
+        if a not in gone and shared[a, b] >= WHOLE * max(shared[a, a], shared[b, b]):
             added = tuple(w for w in regions[b].windows if w.column not in united[a].columns)
             united[a] = replace(united[a], windows=united[a].windows + added)
             gone.add(b)
@@ -141,9 +141,9 @@ def prune(rows: Rows, scope: Scope, regions: Sequence[Region]) -> list[Region]:
         region, inside = regions[at], contains[at] & alive
         children = inside & ~contains[inside].any(axis=0)
         if children.any() and not region.steered:
-            passing = max(
-                region.size - region.mass, scope.marginals.by_chance(region.box, region.mass)
-            )
+            with_children = min(region.mass + shared[at, children].sum(), shared[at, at])
+            by_chance = scope.marginals.by_chance(region.box, with_children)
+            passing = max(region.size - region.mass, by_chance)
             unexplained = shared[at, at] - shared[at, children].sum() - passing
             regions[at] = replace(region, mass=float(min(region.mass, unexplained)))
             alive[at] = regions[at].mass >= max(LEAST_OWN * shared[at, at], scope.least_rows)

@@ -8,27 +8,28 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from isc_dask.kernels.bell import FOOT
+from isc_dask.kernels.bell import FOOT, PURE
 from isc_dask.model.region import Region, Window
 from isc_dask.search.density.marginals import reach
 from isc_dask.search.density.peaks import rows_between
 from isc_dask.search.density.scope import Scope
 from isc_dask.summaries.boxes import count_inside
+from isc_dask.summaries.points import FIGURE_COLUMNS
 from isc_dask.summaries.rows import Rows
 
 SPARSE = 0.05  # of an even spread's rows, that a background has on either side of a window
 NUDGE = 1.5  # the factor by which ε is widened to measure jitter
-STILL = 0.3  # most jitter of a box that stands alone; an arc or a slope gains far more
-CLEAR = 0.6  # its least quality
-TIGHT = 0.2  # most share of the other rows in its typical window
+STILL = 0.15  # most jitter of a box that stands alone; an arc or a slope gains far more
+TIGHT = 5e-3  # most share of the table that chance would put in it
 
 
 def _has_flanks(window: Window, free: np.ndarray, scope: Scope) -> bool:
     """Whether the `free` rows of its column run on past a window, wherever there is room."""
-    edges, span = scope.bins.edges[window.column], scope.marginals.spans[window.column]
+    edges, free = scope.bins.edges[window.column], free.astype(np.float64)
+    span = np.ptp(np.interp(np.array([0.05, 0.95]) * free.sum(), np.r_[0, free.cumsum()], edges))
     even = free.sum() / max(span, 1e-300)
     width = max(FOOT * window.sd, 10 / max(even, 1e-300))  # enough for chance not to empty it
-    if width > span:
+    if width >= span:
         return False
     steps = window.mean + FOOT * window.sd * np.array([-1, -1, 1, 1]) + [-width, 0, 0, width]
     room = np.diff(steps.clip(edges[0], edges[-1]))[::2]
@@ -46,8 +47,12 @@ def on_background(regions: Sequence[Region], by_winner: np.ndarray, scope: Scope
     return np.array(shares) > 0.5
 
 
-def standing_alone(rows: Rows, scope: Scope, regions: Sequence[Region]) -> np.ndarray:
-    """Which boxes are clear and tight, and gain few rows beyond chance when ε is nudged."""
+def distinct(rows: Rows, scope: Scope, regions: Sequence[Region], sound: np.ndarray) -> np.ndarray:
+    """Which boxes are clusters even though their columns depend on one another.
+
+    One that is `sound`, on a background, must be tight in a few columns, with a plateau seen under
+    it. Any other must be far tighter, and gain few rows beyond chance when ε is nudged.
+    """
     nudged, chance = [], []
     for region in regions:
         half = NUDGE * reach(len(region.windows))
@@ -58,5 +63,7 @@ def standing_alone(rows: Rows, scope: Scope, regions: Sequence[Region]) -> np.nd
     sizes = rows.ask(count_inside, nudged)
     beyond_chance = sizes - chance
     jitter = (beyond_chance[1::2] - beyond_chance[::2]) / np.maximum(sizes[::2], 1)
-    tight = np.array([np.median([window.share for window in r.windows]) < TIGHT for r in regions])
-    return (jitter <= STILL) & tight & [region.quality >= CLEAR for region in regions]
+    shares = np.array([np.prod([window.share for window in r.windows]) for r in regions])
+    pure, clear = (np.array([r.quality >= least for r in regions]) for least in (PURE, 0.5))
+    few = np.array([len(region.windows) <= 2 * FIGURE_COLUMNS for region in regions])
+    return np.where(pure, (jitter <= STILL) & (shares < TIGHT / 5), sound & clear & few & (shares < TIGHT))

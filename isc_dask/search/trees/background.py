@@ -21,7 +21,7 @@ def without_background(graph: Graph, groups: np.ndarray) -> tuple[np.ndarray, fl
     levels = np.log(pieces.sizes) - n_columns / 2 * np.log(pieces.scatters + spacing)
     typical = np.array(
         [
-            np.quantile(levels[own], 0.6, weights=pieces.sizes[own], method="inverted_cdf")
+            np.quantile(levels[own], 0.7, weights=pieces.sizes[own], method="inverted_cdf")
             for own in groups == np.arange(groups.max() + 1)[:, None]
         ]
     )
@@ -35,9 +35,12 @@ def without_background(graph: Graph, groups: np.ndarray) -> tuple[np.ndarray, fl
         for step, valley, peak in zip(steps, held, beyond, strict=True):
             if (z := excess_z(peak, 2.0, valley, 1.0)) > best:
                 best, border = z, step + width / 2
+    # Between several groups, a trickle is background even if it comes at many densities.
+    if groups.any() and pieces.sizes[falls > 2.5 * THIN].sum() > 10 + 0.02 * pieces.sizes.sum():
+        border = min(border, 2.5 * THIN)
     if not (thin := falls > border).any():
         return groups, 1.0
     # A group that is no denser than the background is a chance lump of it.
-    kept = typical > min(np.median(levels[thin]) + THIN / 2, typical.max() - THIN)
+    kept = typical > min(np.median(levels[thin]) + THIN, typical.max() - THIN)
     numbers = np.where(kept, kept.cumsum() - 1, -1)
     return np.where(thin, -1, numbers[groups]), float(np.exp(-np.median(falls[thin])))

@@ -81,9 +81,9 @@ def _matched_terms(codes: np.ndarray, space: Space) -> np.ndarray:
     return np.vstack([terms, *waves]).astype(np.float64)
 
 
-def one_bell_explains(columns: np.ndarray, histograms: np.ndarray) -> Inquiry[bool]:
+def one_bell_explains(columns: np.ndarray, histograms: np.ndarray, doubtful: bool) -> Inquiry[bool]:
     """Compare the rows' shape along their leading axes with that of rows drawn from the one bell
-    that has their histograms and correlations.
+    that has their histograms and correlations. Less is asked if a valley has made it `doubtful`.
     """
     columns = columns[:: -(-len(columns) // BELL_COLUMNS)]
     histograms = histograms[columns]
@@ -99,11 +99,12 @@ def one_bell_explains(columns: np.ndarray, histograms: np.ndarray) -> Inquiry[bo
     drawn = _draw_bell(histograms, covariance)
     space = Space(np.arange(len(columns)), space.coordinates, whitening)
     terms, matched = _shape_terms(drawn, space), _matched_terms(drawn, space)
-    spread = terms.std(axis=1, keepdims=True) + 1e-9
-    excess, terms = (seen / n_rows - terms.mean(axis=1)) / spread[:, 0], terms / spread
+    spread = terms.std(axis=1, keepdims=True) + 1
+    expected = terms.mean(axis=1, keepdims=True)
+    excess, terms = (seen / n_rows - expected[:, 0]) / spread[:, 0], (terms - expected) / spread
     # The bell was fitted to these rows, so chance can move only the rest of each term.
     fit = np.linalg.solve(matched @ matched.T + np.eye(len(matched)), matched @ terms.T)
     rest = np.cov(terms - fit.T @ matched)
     noise = (rest + 0.05 * np.eye(len(terms))) / n_rows + 2 * np.cov(terms) / BELL_ROWS
     square = excess @ np.linalg.solve(noise, excess)
-    return bool(square < chdtri(len(terms), FALSE_ALARMS / 10))
+    return bool(square < chdtri(len(terms), FALSE_ALARMS * (10 if doubtful else 0.2)))

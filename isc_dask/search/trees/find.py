@@ -17,6 +17,7 @@ from isc_dask.summaries.points import FIGURE_COLUMNS, place_in_each
 from isc_dask.summaries.rows import Rows, together
 from isc_dask.summaries.winners import Won
 
+LONE = 0.1  # of a peak: groups with less between them lie in empty space
 DISTINCT = 0.3  # Kuiper's distance between two bells 0.8 deviations apart
 
 
@@ -88,7 +89,8 @@ def find_groups(
                 strict=True,
             )
         ]
-        if len(view) > FIGURE_COLUMNS:  # in a figure, a parent would have its children's columns
+        # In a figure a parent would have its children's columns, and lone blobs need none.
+        if len(view) > FIGURE_COLUMNS and division.valleys.max() > LONE:
             add_gates(nodes, counts[:-1], np.arange(len(nodes)), view, scope.bins, None)
         groupings.append(Grouping(division.tree, nodes, shared, division.full))
     return groupings

@@ -43,6 +43,12 @@ def divide(
     if len(graph.links) < max(n_groups or 0, 2):
         return None
     linkage = link(graph, view.is_figure, least_rows)
+    if unsure := linkage.n_parted > 1 and not (linkage.sure or n_groups):
+        linkage = link(graph, view.is_figure)
+    elif not view.is_figure:  # beside large groups, real tables have many specks
+        cores = np.bincount(linkage.groups(linkage.n_parted), graph.pieces.sizes)
+        if cores.min() < (least := min(cut.TWIG * cores.sum(), cut.SMALL * cores.max())):
+            linkage = link(graph, False, least)
     if n_groups:
         small = cut.SMALL * graph.pieces.sizes.sum() / n_groups
         groups = linkage.without_twigs(small, not view.is_figure).groups(n_groups)
@@ -55,7 +61,7 @@ def divide(
         division = yield from _polished(view, graph, linkage, groups, n_groups, least_rows, incomplete)
     if n_groups or division.separated.any():
         return division
-    if BELL and (yield from one_bell_explains(view.space.columns, histograms)):
+    if BELL and (yield from one_bell_explains(view.space.columns, histograms, unsure)):
         return None
     if view.is_figure:
         return _in_pieces(view, graph, linkage, cut.widest_gap(graph, linkage), False)
@@ -67,7 +73,7 @@ def _parted(linkage: Linkage, groups: np.ndarray) -> tuple[np.ndarray, np.ndarra
     cores = linkage.groups(linkage.n_parted)
     cells = np.zeros((groups.max() + 1, linkage.n_parted), bool)
     cells[groups, cores] = True
-    separated = ~(cells & (cells.sum(axis=0) > 1)).any(axis=1) & (linkage.n_parted > 1)
+    separated = ~(cells & (cells.sum(axis=0) > 1)).any(axis=1) & linkage.sure
     valleys = np.zeros(len(cells))
     np.maximum.at(valleys, groups[linkage.joins], linkage.valleys[:, None])
     return np.where(separated, valleys, 1.0), separated

@@ -169,6 +169,12 @@ def link_pieces(view: View, pieces: Pieces, full: bool) -> Inquiry[Graph]:
     first, second = np.divmod(sums.links.keys, n)
     links[first, second] = links[second, first] = sums.links.counts * unit / WHOLE**4
     counted = Pieces.of(sums.moments)
+    thin = (counted.sizes < FEWEST_ROWS)[:, None]  # these keep the mean of their earlier rows
+    counted = Pieces(
+        counted.sizes,
+        np.where(thin, pieces.centres, counted.centres),
+        np.where(thin, pieces.variances, counted.variances),
+    )
     pieces = Pieces(counted.sizes * says * unit / WHOLE**2, counted.centres, counted.variances + blur)
     spare = counted.sizes - pieces.sizes
     products = sums.products - pieces.centres.T * spare @ pieces.centres
