@@ -285,7 +285,8 @@ class ISC(ClusterMixin, BaseEstimator):
         from isc_dask.io.store.models import save_model
 
         check_is_fitted(self)
-        save_model(path, self.get_params(), self.fitted_, self.labels_, overwrite=overwrite)
+        saved = self.get_params(), self.fitted_, self.labels_, self._leaves
+        save_model(path, *saved, overwrite=overwrite)
 
     @classmethod
     def load(cls, path: Any) -> Self:
@@ -303,8 +304,8 @@ class ISC(ClusterMixin, BaseEstimator):
         """
         from isc_dask.io.store.models import load_model
 
-        parameters, fitted, labels = load_model(path)
-        return cls(**parameters)._adopt(fitted, labels, None)
+        parameters, fitted, labels, leaves = load_model(path)
+        return cls(**parameters)._adopt(fitted, labels, leaves)
 
     def _as_aligned_table(self, X: Any, site: str | None = None) -> Table:
         return align.aligned(self._as_fitted_table(X), self.fitted_.alignment, site)

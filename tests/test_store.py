@@ -6,6 +6,8 @@ import json
 import runpy
 import shutil
 from pathlib import Path
+from types import NoneType, UnionType
+from typing import get_args, get_origin, get_type_hints
 from unittest import mock
 
 import dask.array as da
@@ -13,12 +15,15 @@ import numpy as np
 import pytest
 import zarr
 from distributed import Client
+from sklearn.datasets import make_blobs
 
 from isc_dask import ISC
 from isc_dask.io import outputs
 from isc_dask.io.store import chunks
 from isc_dask.io.store.models import load_missing, load_model, save_model
-from isc_dask.io.store.records import Packer, unpack
+from isc_dask.io.store.records import ARRAY, FLOAT, INT, Packer, dict_of, record
+from isc_dask.io.store.schema import FITTED
+from isc_dask.model.fitted import Fitted
 
 STORES = Path(__file__).parent / "stores"
 make_sites = runpy.run_path(str(STORES / "write_version_1.py"))["make_sites"]
@@ -63,6 +68,7 @@ def test_a_loaded_model_is_the_saved_one(model, path):
     loaded, rows = ISC.load(path), make_sites(seed=1)
     assert_same(model.fitted_, loaded.fitted_)
     assert_same(model.labels_, loaded.labels_)
+    assert_same(model._leaves, loaded._leaves)
     assert isinstance(loaded.labels_, np.ndarray)
     assert_same(model.predict(rows), loaded.predict(rows))
     assert_same(model.membership(rows), loaded.membership(rows))
@@ -88,11 +94,58 @@ def test_parameters_keep_their_types(model, path):
 
 
 def test_records_may_gain_and_lose_fields():
-    old = dataclasses.make_dataclass("Old", [("kept", dict[int, float]), ("gone", np.ndarray)])
-    new = dataclasses.make_dataclass("New", [("kept", dict[int, float]), ("added", int, 7)])
-    packer = Packer()
-    packed = json.loads(json.dumps(packer.pack(old({3: -np.inf}, np.zeros((0, 2))), old)))
-    assert unpack(packed, new, packer.pools()) == new({3: -np.inf}, 7)
+    old = dataclasses.make_dataclass("Old", ["kept", "gone"])
+    new = dataclasses.make_dataclass("New", ["kept", ("added", int, 7)])
+    packer, kept = Packer(), dict_of(INT, FLOAT)
+    stored = record(old, kept=kept, gone=ARRAY).write(old({3: -np.inf}, np.zeros((0, 2))), packer)
+    loaded = record(new, kept=kept, added=INT).read(json.loads(json.dumps(stored)), packer.pools())
+    assert loaded == new({3: -np.inf}, 7)
+
+
+def example(hint):
+    """A value of this type, with one item in each container and nothing left at None."""
+    if dataclasses.is_dataclass(hint):
+        return hint(**{name: example(own) for name, own in get_type_hints(hint).items()})
+    origin, items = get_origin(hint), [one for one in get_args(hint) if one not in (..., NoneType)]
+    if origin is UnionType:
+        return example(items[0])
+    if origin in (tuple, dict):
+        values = tuple(map(example, items))
+        return values if origin is tuple else dict([values])
+    return {int: 7, float: 0.125, str: "text", bool: True, np.ndarray: np.arange(3)}[hint]
+
+
+def test_the_schema_has_every_field_of_every_record():
+    def check(value, stored):
+        if dataclasses.is_dataclass(value):
+            names = [field.name for field in dataclasses.fields(value)]
+            assert set(stored) == set(names), f"{type(value).__name__} and its schema differ"
+            for name in names:
+                check(getattr(value, name), stored[name])
+        elif isinstance(value, tuple):
+            check(value[0], stored[0])
+        elif isinstance(value, dict) and isinstance(stored, list):
+            check(*value.values(), stored[0][1])
+
+    fitted, packer = example(Fitted), Packer()
+    stored = json.loads(json.dumps(FITTED.write(fitted, packer)))
+    check(fitted, stored)
+    assert_same(FITTED.read(stored, packer.pools()), fitted)
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_a_loaded_model_is_cut_finer(path, lazy):
+    X = make_blobs(900, 5, centers=3, random_state=0)[0]
+    model = ISC().fit(da.from_array(X, chunks=(400, 5)) if lazy else X)
+    model.save(path)
+    model.save(path, overwrite=True)
+    finer = ISC.load(path).cut(8)
+    assert isinstance(finer, da.Array) == lazy
+    assert set(np.asarray(finer)) - {-1} == set(range(8))
+    assert_same(np.asarray(finer), np.asarray(model.cut(8)))
+    (path / "leaves" / "c" / "0").unlink()
+    with pytest.raises(ValueError, match="damaged"):
+        ISC.load(path)
 
 
 def test_many_arrays_take_no_more_files(model, tmp_path):
@@ -236,11 +289,11 @@ def test_a_load_that_a_save_overtakes_gets_the_new_model(save, path, lazy):
 
 @pytest.mark.parametrize("read", ["model", "missing", "lazy labels"])
 def test_a_read_between_the_renames_of_a_save_succeeds(save, path, read):
-    save(da.from_array(LABELS), missing=["-9"])
+    save(da.from_array(LABELS))
     lazy = load_model(path)[2]
     opener, reading, expected = {
         "model": ("open_group", lambda: np.asarray(load_model(path)[2]), LABELS),
-        "missing": ("open_group", lambda: load_missing(path), ["-9"]),
+        "missing": ("open_group", lambda: load_missing(path), []),
         "lazy labels": ("open_array", lambda: lazy.compute(scheduler="sync"), LABELS),
     }[read]
     with pytest.MonkeyPatch.context() as patch:
@@ -289,7 +342,7 @@ def test_a_damaged_chunk_is_noticed(chunked_stores, path, kind, array, damage):
     [
         ("zarr.json", '"n_rows": 2000', '"n_rows": 2001', "damaged"),
         ("zarr.json", "{", "", "damaged"),
-        ("zarr.json", '"version": 1', '"version": 2', "version 2.*Upgrade"),
+        ("zarr.json", '"version": 1', '"version": 3', "version 3.*Upgrade"),
         ("labels/zarr.json", "2000", "1999", "damaged"),
         ("arrays/float64/zarr.json", "float64", "int64", "damaged"),
     ],

@@ -72,10 +72,7 @@ def _parameters(arguments: Namespace, table: Table) -> dict[str, Any]:
 def _write_results(model: "ISC", table: Table, arguments: Namespace) -> None:
     overwrite = arguments.overwrite
     if arguments.output:
-        from isc_dask.io.store.models import save_model
-
-        saved = model.get_params(), model.fitted_, model.labels_
-        save_model(arguments.output, *saved, overwrite=overwrite, missing=arguments.missing)
+        model.save(arguments.output, overwrite=overwrite)
         say(f"Saved the model to {arguments.output}")
     if arguments.labels:
         write_labels(table, model.labels_, arguments.labels, overwrite=overwrite)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from isc_dask.model.bins import Bins
-from isc_dask.model.fitted import Summary
+from isc_dask.model.summary import Summary
 
 
 @dataclass(frozen=True)

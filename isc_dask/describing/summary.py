@@ -4,7 +4,7 @@ import numpy as np
 
 from isc_dask.describing.describe import Labelled
 from isc_dask.model.bins import Bins
-from isc_dask.model.fitted import Summary
+from isc_dask.model.summary import Summary
 from isc_dask.summaries import sample
 from isc_dask.summaries.rows import Rows
 

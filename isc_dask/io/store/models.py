@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,16 +19,16 @@ from isc_dask.io.outputs import (
     surviving,
 )
 from isc_dask.io.store.chunks import DamagedStoreError, damaged, read_array, write_array
-from isc_dask.io.store.records import Packer, unpack
+from isc_dask.io.store.migration import from_version_1
+from isc_dask.io.store.records import Packer
+from isc_dask.io.store.schema import FITTED, PARAMS, VERSION
 from isc_dask.model.fitted import Fitted
 from isc_dask.model.text import listing
 
 FORMAT = "isc-dask model"
-VERSION = 1
 
 _NO_LABEL = -2  # what other Zarr readers get for a lost chunk; 0 would pass for a label
-_ENTRIES = {"zarr.json", "arrays", "labels", ".DS_Store"}
-_Params = dict[str, Any]
+_ENTRIES = {"zarr.json", "arrays", "labels", "leaves", ".DS_Store"}
 
 
 def check_store_path(path: Location, *, overwrite: bool = False) -> None:
@@ -55,26 +55,25 @@ def save_model(
     params: Mapping[str, Any],
     fitted: Fitted,
     labels: Any,
+    leaves: Any = None,
     *,
     overwrite: bool = False,
-    missing: Sequence[str] = (),
 ) -> None:
-    """Write the store, whole or not at all. `labels` is a NumPy or Dask array.
-
-    `missing` is what meant missing in the fitted files, for `load_missing` to give back.
-    """
+    """Write the store, whole or not at all. `labels` and `leaves` are NumPy or Dask arrays."""
     check_store_path(path, overwrite=overwrite)
     packer = Packer()
-    model = {"params": packer.pack(params, _Params), "fitted": packer.pack(fitted, Fitted)}
+    model = {"params": PARAMS.write(params, packer), "fitted": FITTED.write(fitted, packer)}
     with replacing_folder(local_path(path)) as draft:
         group = zarr.create_group(draft, zarr_format=3)
         model |= {
-            "missing": list(missing),
             "arrays": {
                 dtype: write_array(group, draft, f"arrays/{dtype}", pool)
                 for dtype, pool in packer.pools().items()
             },
             "labels": write_array(group, draft, "labels", labels, _NO_LABEL),
+            "leaves": None
+            if leaves is None
+            else write_array(group, draft, "leaves", leaves, _NO_LABEL),
             "lazy_labels": not isinstance(labels, np.ndarray),
         }
         # Written last: a draft without these is no model.
@@ -84,25 +83,24 @@ def save_model(
         check_store_path(path, overwrite=overwrite)  # it may have appeared meanwhile
 
 
-def load_model(path: Location) -> tuple[dict[str, Any], Fitted, Any]:
-    """Return the parameters, the model and the labels, which are lazy if they were when saved."""
+def load_model(path: Location) -> tuple[dict[str, Any], Fitted, Any, Any]:
+    """Return the parameters, the model, and the rows' labels and leaves, lazy if they were."""
     store = local_path(path)
     return read_whole(store, lambda: _load(store))
 
 
-def _load(store: Path) -> tuple[dict[str, Any], Fitted, Any]:
-    model = _checked_model(store)
+def _load(store: Path) -> tuple[dict[str, Any], Fitted, Any, Any]:
+    version, model = _checked_model(store)
     try:
         pools = {
             dtype: read_array(store, f"arrays/{np.dtype(dtype).name}", checksums)
             for dtype, checksums in model["arrays"].items()
         }
-        labels = read_array(store, "labels", model["labels"], model["lazy_labels"])
-        return (
-            unpack(model["params"], _Params, pools),
-            unpack(model["fitted"], Fitted, pools),
-            labels,
-        )
+        fitted = from_version_1(model["fitted"], pools) if version == 1 else model["fitted"]
+        lazy, checksums = model["lazy_labels"], model.get("leaves")
+        labels = read_array(store, "labels", model["labels"], lazy)
+        leaves = None if checksums is None else read_array(store, "leaves", checksums, lazy)
+        return PARAMS.read(model["params"], pools), FITTED.read(fitted, pools), labels, leaves
     except DamagedStoreError:
         raise
     except (LookupError, TypeError, ValueError, FileNotFoundError) as error:
@@ -110,8 +108,9 @@ def _load(store: Path) -> tuple[dict[str, Any], Fitted, Any]:
 
 
 def load_missing(path: Location) -> list[str]:
+    """A version 1 store's `--missing`, which only the command applies. Later it is in `Reading`."""
     store = local_path(path)
-    return list(read_whole(store, lambda: _checked_model(store))["missing"])
+    return list(read_whole(store, lambda: _checked_model(store))[1].get("missing", ()))
 
 
 def _digest(model: Any) -> str:
@@ -132,13 +131,13 @@ def _attributes(store: Path) -> dict[str, Any]:
     return attributes
 
 
-def _checked_model(store: Path) -> dict[str, Any]:
+def _checked_model(store: Path) -> tuple[int, dict[str, Any]]:
     attributes = _attributes(store)
-    if (version := attributes.get("version")) != VERSION:
+    if (version := attributes.get("version")) not in (1, VERSION):
         raise ValueError(
-            f"The model {store} has format version {version!r}, and this isc-dask reads version "
-            f"{VERSION}. Upgrade isc-dask to read a newer one."
+            f"The model {store} has format version {version!r}, and this isc-dask reads "
+            f"versions 1 to {VERSION}. Upgrade isc-dask to read a newer one."
         )
     if _digest(attributes.get("model")) != attributes.get("sha256"):
         raise damaged(store, "zarr.json does not match its checksum")
-    return attributes["model"]
+    return version, attributes["model"]
