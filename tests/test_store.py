@@ -23,6 +23,7 @@ from isc_dask.io.store import chunks
 from isc_dask.io.store.models import load_missing, load_model, save_model
 from isc_dask.io.store.records import ARRAY, FLOAT, INT, Packer, dict_of, record
 from isc_dask.io.store.schema import FITTED
+from isc_dask.labelling.labeller import Labeller
 from isc_dask.model.fitted import Fitted
 
 STORES = Path(__file__).parent / "stores"
@@ -365,3 +366,20 @@ def test_version_1_loads_predicts_and_learns():
     model.partial_fit(make_sites(seed=1))
     assert model.fitted_.n_rows == 4000
     assert {cluster.id: cluster.columns for cluster in model.clusters_}.items() >= before.items()
+
+
+def test_version_1_with_borders_and_nested_trees_answers_as_it_did(path):
+    script = runpy.run_path(str(STORES / "write_version_1_trees.py"))
+    model, queries = ISC.load(script["STORE"]), script["make_queries"]()
+    trees, answers = model.fitted_.assigner.trees, np.load(STORES / "version_1_trees.npz")
+    assert [tree.parent >= 0 for tree in trees if tree.borders] == [False, True]
+    assert all(cluster.separated for cluster in model.clusters_)
+    assert load_missing(script["STORE"]) == ["-9"]
+    model.save(path)
+    assert zarr.open_group(path, mode="r").attrs["version"] == 2
+    for one in model, ISC.load(path):
+        assert_same(one.predict(queries), answers["labels"])
+        assert_same(one.membership(queries), answers["members"])
+    unbordered = tuple(dataclasses.replace(tree, borders=None) for tree in trees)
+    assigner = dataclasses.replace(model.fitted_.assigner, trees=unbordered)
+    assert (Labeller(assigner).labels(queries) != answers["labels"]).any()
