@@ -1,89 +1,132 @@
-"""Replay a summary as if the rows of earlier batches were still at a site."""
+"""Present earlier batches to the search, as stand-in rows with their sums.
 
-from dataclasses import dataclass
+Stand-ins are never summarised, so their errors do not add up from batch to batch.
+"""
+
+from functools import cached_property
 
 import numpy as np
 
+from isc_dask.describing.cells import Moments, Scale
+from isc_dask.describing.strata import Column, columns_of
 from isc_dask.model.bins import Bins
-from isc_dask.model.summary import Summary
+from isc_dask.model.fitted import Fitted
 
 
-@dataclass(frozen=True)
-class Past:
-    """Earlier batches: their summary, and the histograms of all of their rows."""
+def _whole(amounts: np.ndarray, total: int) -> np.ndarray:
+    """Whole numbers in these proportions, which add up to `total`."""
+    running = np.r_[0, amounts.cumsum()]
+    return np.diff(np.rint(running * (total / max(running[-1], 1e-300)))).astype(np.int64)
 
-    summary: Summary
-    bins: Bins
-    histograms: np.ndarray
+
+def _root(correlations: np.ndarray) -> np.ndarray:
+    variances, axes = np.linalg.eigh(correlations.astype(float))
+    root = axes * np.sqrt(variances.clip(min=0)) @ axes.T
+    return root / np.linalg.norm(root, axis=0)
+
+
+class _Bells:
+    """One view's cells, each as a bell in normal scores."""
+
+    def __init__(self, fitted: Fitted, scale: Scale, at: int) -> None:
+        self.cells = fitted.summary.cells[at]
+        self.means, variances = Moments.of_cells(self.cells, scale).filled
+        self.spreads = np.sqrt(variances) + 1e-6  # ties must not fall in the order of the cells
+        self.root = _root(self.cells.correlations)
+
+    def draw(self, key: int, n_rows: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+        """Points of a stratum, and the rows that each stands for.
+
+        After the first `n_rows` comes one for each cell that had none, so that ranks count it.
+        """
+        own = np.flatnonzero(self.cells.keys == key)
+        counts = _whole(self.cells.sizes[own], n_rows)
+        n = np.maximum(counts, 1)
+        cells, draws = np.repeat(np.arange(len(own)), n), rng.normal(size=(n.sum(), self.width))
+        draws -= (np.add.reduceat(draws, n.cumsum() - n) / n[:, None] * (n > 1)[:, None])[cells]
+        draws *= np.sqrt(n / np.maximum(n - 1, 1))[cells, None]
+        draws = draws @ self.root if self.root.size else draws
+        order = np.argsort(counts[cells] == 0, kind="stable")
+        cells = cells[order]
+        points = self.means[own[cells]] + self.spreads[own[cells]] * draws[order]
+        return points, (self.cells.sizes[own] / n)[cells]
 
     @property
-    def n_rows(self) -> int:
-        return int(self.histograms[0].sum())
+    def width(self) -> int:
+        return len(self.cells.columns)
+
+
+def _ranks(points: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """(columns, points): the share of the weight that lies under each point."""
+    order = np.ascontiguousarray(points.T).argsort(axis=1)
+    ranks, sorted_weights = np.empty(order.shape), weights[order] / weights.sum()
+    np.put_along_axis(ranks, order, sorted_weights.cumsum(axis=1) - sorted_weights / 2, axis=1)
+    return ranks
+
+
+def _paired(new: np.ndarray, old: np.ndarray) -> np.ndarray:
+    """The `new` points (columns, rows) in the order of the `old` along their main axis."""
+    offsets = new - new.mean(axis=1, keepdims=True)
+    axis = np.linalg.svd(offsets, full_matrices=False)[0][:, 0]
+    return new[:, (axis @ new).argsort()[(axis @ old).argsort().argsort()]]
+
+
+class Past:
+    """The batches that a model has seen."""
+
+    def __init__(self, fitted: Fitted) -> None:
+        self.fitted, self.n_rows, self.keys = fitted, fitted.n_rows, fitted.summary.strata.keys
+
+    @cached_property
+    def columns(self) -> list[Column]:
+        return list(columns_of(self.fitted.summary.strata, self.fitted.bins))
+
+    def _values(
+        self, column: int, one: int, ranks: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        own = self.columns[column]
+        values, missing = own.quantiles(one, ranks), own.missing[one]
+        if n_missing := round(len(ranks) * missing / max(missing + own.below[one, -1], 1e-300)):
+            # Evenly through the ranks, which leaves the histogram as it was.
+            places = (np.arange(n_missing) + rng.random()) * len(ranks) / n_missing
+            values[ranks.argsort()[places.astype(int)]] = np.nan
+        return values
+
+    def quantiles(self, rate: float) -> np.ndarray:
+        """Each column's evenly spaced values, `rate` as many as there were. They are not rows."""
+        rng, n = np.random.default_rng(0), round(rate * self.n_rows)
+        ranks = (np.arange(n) + 0.5) / max(n, 1)
+        return np.column_stack([self._values(c, -1, ranks, rng) for c in range(len(self.columns))])
 
     def replay(self, rate: float) -> np.ndarray:
-        """Made-up rows, `rate` as many as there were, with each label's histograms and bells."""
-        rng, by_label = np.random.default_rng(self.n_rows), self.summary.histograms
-        sizes = by_label[:, 0].sum(axis=1)
-        wanted = np.diff(
-            np.rint(np.r_[0, sizes.cumsum()] * (rate * self.n_rows / max(sizes.sum(), 1)))
-        )
-        blocks = [np.zeros((0, self.bins.n_columns))]
-        for label in np.flatnonzero(wanted):
-            scores = rng.random((int(wanted[label]), self.bins.n_columns))
-            cells = np.flatnonzero(self.summary.labels == label)
-            if len(cells):
-                scores[:, self.summary.columns] = self._draw_bells(cells, len(scores), rng)
-            columns = enumerate(by_label[label])
-            blocks.append(
-                np.column_stack([self._match(scores[:, c], h, c, rng) for c, h in columns])
-            )
+        """Stand-ins, `rate` as many as there were rows. Cells rank them, and strata give values."""
+        rng, fitted, first = np.random.default_rng(0), self.fitted, self.columns[0]
+        scale = Scale(fitted.bins, fitted.histograms)
+        views = [_Bells(fitted, scale, at) for at in range(len(fitted.summary.cells))]
+        counts = _whole((first.below[:, -1] + first.missing)[:-1], round(rate * self.n_rows))
+        blocks = [np.zeros((0, len(self.columns)))]
+        for one in np.flatnonzero(counts).tolist():
+            n = counts[one]
+            ranks = rng.permuted(np.tile((np.arange(n) + 0.5) / n, (len(self.columns), 1)), axis=1)
+            for bells in views:
+                cells = bells.cells
+                if self.keys[one] not in cells.keys:
+                    continue
+                drawn = _ranks(*bells.draw(self.keys[one], n, rng))[:, :n]
+                if bells is views[0]:
+                    ranks[cells.columns] = drawn
+                else:  # the first view's cells have only the outline of this one
+                    own = drawn[cells.columns.searchsorted(cells.view)]
+                    ranks[cells.view] = _paired(own, ranks[cells.view])
+            values = [self._values(column, one, own, rng) for column, own in enumerate(ranks)]
+            blocks.append(np.column_stack(values))
         return np.concatenate(blocks)
 
-    def _draw_bells(self, cells: np.ndarray, n_rows: int, rng: np.random.Generator) -> np.ndarray:
-        sizes = self.summary.sizes[cells]
-        counts = np.diff(np.rint(np.r_[0, sizes.cumsum()] * n_rows / sizes.sum())).astype(int)
-        points = []
-        for cell, n in zip(cells, counts, strict=True):
-            variances, axes = np.linalg.eigh(self.summary.covariances[cell])
-            scores = rng.normal(size=(n, len(axes)))
-            if n > len(axes):  # give the draws exactly the cell's mean and covariance
-                scores = np.linalg.qr(scores - scores.mean(axis=0))[0] * np.sqrt(n)
-            points.append(self.summary.means[cell] + scores * np.sqrt(variances.clip(0)) @ axes.T)
-        return np.concatenate(points)
-
-    def _match(
-        self, scores: np.ndarray, histogram: np.ndarray, column: int, rng: np.random.Generator
-    ) -> np.ndarray:
-        """Evenly spaced quantiles of the histogram, in the order of the scores.
-
-        Even spacing adds no noise of its own, however many batches follow.
-        """
-        running = np.r_[0, histogram[:-1].cumsum()]
-        n_present = round(len(scores) * running[-1] / histogram.sum())
-        present = rng.permutation(len(scores))[:n_present]
-        ranks = (np.arange(n_present) + rng.random()) * running[-1] / max(n_present, 1)
-        codes = running.searchsorted(ranks, "right") - 1
-        spread = np.interp(ranks, running, self.bins.edges[column])
-        values = np.full(len(scores), np.nan)
-        values[present[scores[present].argsort()]] = np.where(
-            self.bins.single[column, codes], self.bins.means[column, codes], spread
-        )
-        return values
+    def in_codes(self, bins: Bins, columns: np.ndarray) -> np.ndarray:
+        """(strata, columns, codes): the strata in new bins."""
+        return np.stack([self.columns[c].in_codes(bins, c)[:-1] for c in columns], axis=1)
 
     def rebin(self, bins: Bins) -> np.ndarray:
         """The histograms of all past rows in new bins."""
-        histograms = np.zeros((bins.n_columns, bins.missing + 1), np.int64)
-        histograms[:, -1] = self.histograms[:, -1]
-        for column, (counts, edges) in enumerate(
-            zip(self.histograms, self.bins.edges, strict=True)
-        ):
-            # A single value or an open bin moves as one point; any other bin is spread evenly.
-            points = self.bins.single[column] | (self.bins.widths[column] == 0)
-            inner = bins.edges[column, 1 : bins.n_bins[column]]
-            below = np.interp(inner, edges, np.r_[0, (counts[:-1] * ~points).cumsum()])
-            at = self.bins.means[column].searchsorted(inner)
-            below += np.r_[0, (counts[:-1] * points).cumsum()][at]
-            histograms[column, : len(inner) + 1] = np.diff(
-                np.rint(np.r_[0, below, counts[:-1].sum()])
-            )
-        return histograms
+        counts = (own.in_codes(bins, column)[-1] for column, own in enumerate(self.columns))
+        return np.array([_whole(own, self.n_rows) for own in counts])

@@ -70,7 +70,7 @@ def _fit_sites(
     progress: Callable[[str], object],
 ) -> tuple[Fitted, Totals]:
     names = table.columns
-    past = Past(previous.summary, previous.bins, previous.histograms) if previous else None
+    past = Past(previous) if previous else None
     progress(COUNTING)
     found = draw_sample(backend, settings, past)
     progress(LOCAL_SEARCH)
@@ -86,6 +86,11 @@ def _fit_sites(
     steps = levels.account_for_levels(
         searched.rows, searched.scope, found.table, found.seeds, boxes, names
     )
+    profiles = [one.profile[one.box[:, 0].argsort()] for one in described]
+    summary, stored_profiles = summarise(
+        labelled, found.batch, past, found.table, totals.assigner, clusters, profiles,
+        candidates.dependent,
+    )  # fmt: skip
     fitted = Fitted(
         columns=names,
         named=previous.named if previous else table.named,
@@ -93,11 +98,11 @@ def _fit_sites(
         clusters=clusters,
         assigner=totals.assigner,
         histograms=found.table,
-        profiles=tuple(one.profile[one.box[:, 0].argsort()] for one in described),
+        profiles=stored_profiles,
         leaf_sizes=totals.leaf_sizes,
         preferences=levels.rank_columns(searched.scope, found.table, steps, names),
         levels=steps,
-        summary=summarise(labelled, found.bins, candidates.dependent),
+        summary=summary,
         next_id=max(max(ids, default=-1) + 1, previous.next_id if previous else 0),
         sites=findings.report_sites(backend, found, searched.local_fits, totals, clusters, names),
         traffic=backend.traffic(),

@@ -10,6 +10,7 @@ import numpy as np
 
 from isc_dask.backends.backend import Backend, Shards, reader
 from isc_dask.describing.past import Past
+from isc_dask.describing.summary import Batch
 from isc_dask.model.bins import Bins
 from isc_dask.model.region import Region
 from isc_dask.model.settings import Settings
@@ -26,6 +27,7 @@ EDGE_ROWS = 4096  # about 18 for each bin
 SEARCH_ROWS = 32_768  # a cluster of 0.1% still has 30 of them
 BUMP_ROWS = 300  # of the faintest significant bump, when the sample must grow to follow it
 NEIGHBOURHOOD_ROWS = 50  # a user's μ is scaled to the sample, but to no less than this
+BATCH_ROWS = 1024  # of a later batch are sampled, however small a part of all rows it is
 MOST_CELLS = 2**26  # in the sample, at a byte each, or two with a fine ε
 
 
@@ -35,7 +37,7 @@ class Sampled:
 
     `rate` is the share of rows in the sample, and `base_rate` the share that is enough for all
     but rare clusters. Most rows are there in `copies`. `replayed` stands in for the past's part
-    of the sample.
+    of the sample, and `batch` is the new rows alone.
     """
 
     bins: Bins
@@ -46,6 +48,7 @@ class Sampled:
     base_rate: float
     copies: int
     replayed: np.ndarray | None
+    batch: Batch
 
     def rows(self) -> Rows:
         rows = self.shards.derive(itemgetter(0)).pooled()
@@ -88,7 +91,13 @@ def draw_site_values(backend: Backend) -> Shards:
     return _sweep_values(backend, rate)
 
 
-def _draw_values(backend: Backend, n_rows: int, n_columns: int) -> tuple[Shards, float, np.ndarray]:
+def _thin(shard: tuple[Sample, np.ndarray], rate: float) -> tuple[Sample, np.ndarray]:
+    return sample.thin(shard[0], rate), shard[1]
+
+
+def _draw_values(
+    backend: Backend, n_rows: int, n_columns: int, least_rate: float
+) -> tuple[Shards, float, np.ndarray]:
     """Raw values of a small sample, its rate, and how often each distinct row is in it.
 
     Copies are all in a sample or all out, so a table of few distinct rows needs a higher rate.
@@ -99,7 +108,7 @@ def _draw_values(backend: Backend, n_rows: int, n_columns: int) -> tuple[Shards,
     rate = 1.0 if small else min(wanted / n_rows, 1.0)
     expected = rate * sum(site.n_rows for site in backend.sites)
     while True:
-        shards = _sweep_values(backend, rate)
+        shards = _sweep_values(backend, max(rate, least_rate))
         repeats = shards.ask(_count_hashes).counts
         shortfall = (expected + 16) / (len(repeats) + 16)
         if shortfall < 3 or rate == 1 or rate * n_rows * n_columns > MOST_CELLS / 4:
@@ -110,7 +119,7 @@ def _draw_values(backend: Backend, n_rows: int, n_columns: int) -> tuple[Shards,
 def _count_copies(
     repeats: np.ndarray, columns: list[binning.Values], n_rows: int
 ) -> tuple[int, bool]:
-    """How many copies of itself the median distinct row has, and whether chance could not have made them."""
+    """The copies of the median distinct row, and whether chance could not have made them."""
     if not len(repeats):
         return 1, False
     copies = int(np.quantile(repeats, 0.5, method="inverted_cdf"))
@@ -132,8 +141,8 @@ def _fine_values(
         tuple
     )
     if past is not None:
-        replayed = past.replay(min(SEARCH_ROWS / past.n_rows, 1.0))
-        tallies = add_up(tallies, binning.count_grid_cells(replayed, grids))
+        values = past.quantiles(min(SEARCH_ROWS / past.n_rows, 1.0))
+        tallies = add_up(tallies, binning.count_grid_cells(values, grids))
     fine = {}
     for (column, (origin, step)), tally in zip(grids.items(), tallies, strict=True):
         if len(tally.keys) > binning.MAX_FINE_BINS:
@@ -147,11 +156,13 @@ def _fine_values(
 
 def draw_sample(backend: Backend, settings: Settings, past: Past | None = None) -> Sampled:
     n_columns = backend.sites[0].values.shape[1]
-    n_rows = sum(site.n_rows for site in backend.sites) + (past.n_rows if past else 0)
-    drawn, rate, repeats = _draw_values(backend, n_rows, n_columns)
+    n_new = sum(site.n_rows for site in backend.sites)
+    n_rows = n_new + (past.n_rows if past else 0)
+    least_rate = min(BATCH_ROWS / n_new, 1.0) if past else 0.0
+    drawn, rate, repeats = _draw_values(backend, n_rows, n_columns, least_rate)
     values: Rows = drawn
     if past is not None:
-        values = JoinedRows([values, LocalRows([(past.replay(rate), None)])])
+        values = JoinedRows([values, LocalRows([(past.quantiles(rate), None)])])
     columns = binning.distinct_values(values, n_columns)
     bins = binning.make_bins(columns, _fine_values(backend, columns, settings, past))
 
@@ -165,8 +176,9 @@ def draw_sample(backend: Backend, settings: Settings, past: Past | None = None) 
     copies = copies if replicated else 1
     least_mu = np.fmin.reduce(np.where(np.isnan(settings.eps), np.inf, settings.min_samples), None)
     rate = capped(float(np.fmax(base_rate, NEIGHBOURHOOD_ROWS / least_mu)))
-    shards = backend.sweep("rank", partial(_code_reader, bins, rate), _join_codes)
-    table = shards.ask(itemgetter(1)) + (past.rebin(bins) if past else 0)
+    shards = backend.sweep("rank", partial(_code_reader, bins, max(rate, least_rate)), _join_codes)
+    new = shards.ask(itemgetter(1))
+    table = new + past.rebin(bins) if past else new
     seeds = significant_seeds(Marginals(bins, table / copies))
     # Growing the sample costs a pass, so a bump at the very edge of significance does not count.
     beyond_doubt = valley_z(n_columns) ** 2 / 2
@@ -174,7 +186,10 @@ def draw_sample(backend: Backend, settings: Settings, past: Past | None = None) 
     needed = capped(BUMP_ROWS / min(masses, default=np.inf))
     if needed > 2 * rate:
         rate = needed
-        shards = backend.sweep("rank", partial(_code_reader, bins, rate), _join_codes)
-    return Sampled(
-        bins, table, seeds, shards, rate, base_rate, copies, past.replay(rate) if past else None
-    )
+        shards = backend.sweep(
+            "rank", partial(_code_reader, bins, max(rate, least_rate)), _join_codes
+        )
+    batch = Batch(shards.derive(itemgetter(0)), max(rate, least_rate), new)
+    shards = shards.derive(_thin, rate) if least_rate > rate else shards
+    replayed = past.replay(rate) if past else None
+    return Sampled(bins, table, seeds, shards, rate, base_rate, copies, replayed, batch)

@@ -24,7 +24,7 @@ from isc_dask.model.fitted import Alignment, Fitted
 from isc_dask.model.levels import DenseRegion, Level, Preference
 from isc_dask.model.reading import Reading
 from isc_dask.model.sites import LocalCluster, Site, Traffic
-from isc_dask.model.summary import Summary
+from isc_dask.model.summary import Cells, Strata, Summary
 
 VERSION = 2
 
@@ -115,15 +115,11 @@ _SITE = record(
     local_clusters=tuple_of(_LOCAL_CLUSTER),
     only_here=_INTS,
 )
-_SUMMARY = record(
-    Summary,
-    histograms=ARRAY,
-    columns=ARRAY,
-    labels=ARRAY,
-    sizes=ARRAY,
-    means=ARRAY,
-    covariances=ARRAY,
+_STRATA = record(Strata, keys=ARRAY, counts=ARRAY, totals=ARRAY, edges=optional(ARRAY))
+_CELLS = record(
+    Cells, view=ARRAY, columns=ARRAY, keys=ARRAY, sizes=ARRAY, ranges=ARRAY, correlations=ARRAY
 )
+_SUMMARY = record(Summary, histograms=ARRAY, strata=_STRATA, cells=tuple_of(_CELLS))
 
 PARAMS = dict_of(STR, PARAMETER)
 FITTED = record(
