@@ -1,6 +1,6 @@
 """Cells: the moments of small sets of rows, which keep how columns depend on one another."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,7 +15,8 @@ from isc_dask.summaries.points import on_grid
 
 MOST_CELLS, MOST_MOMENTS = 2048, 2**18  # in one view, and those times their columns
 FEWEST_CELLS = 64  # are allowed however many the columns
-MOST_CORRELATED = 512  # columns; the table of products grows with the square of this
+WHOLE_COLUMNS = 256  # keep all their products, whose number grows with the square of this
+FACTORS = 64  # stand in for the products of more columns
 FAR = 20.0  # deviations beyond a column's ends, to which its scores go on in a straight line
 
 
@@ -53,8 +54,8 @@ class Scale:
 class Moments:
     """Cells in normal scores. `sizes` is in the table's rows, and `rows` in those sampled.
 
-    `present` is the sampled rows with a value in each column. `within` is the summed products of
-    the rows' offsets from their cells' means; its diagonal is not used.
+    `present` is the sampled rows with a value in each column. `within.T @ within` is the summed
+    products of the rows' offsets from their cells' means.
     """
 
     keys: np.ndarray
@@ -73,14 +74,19 @@ class Moments:
         sums: np.ndarray,
         products: np.ndarray | None = None,
     ) -> "Moments":
-        """`sums` is ([count, sum, sum of squares], cells, columns). `products` has missing as 0."""
+        """`sums` is ([count, sum, sum of squares], cells, columns). `products` counts a missing
+        value as 0, and is multiplied by the `probes`.
+        """
         present, totals, squares = sums
         means = totals / np.maximum(present, 1e-9)
         variances = (squares / np.maximum(present, 1e-9) - means**2).clip(min=0)
-        within = np.zeros(_correlated(means.shape[1]))
-        if products is not None and within.size:
-            shares = np.maximum(present.sum(axis=0), 1) / max(rows.sum(), 1)
-            within = (products - totals.T / rows @ totals) / np.outer(shares, shares)
+        within = np.zeros((0, means.shape[1]))
+        if products is not None and len(rows):
+            axes, shares = probes(means.shape[1]), np.maximum(present.sum(axis=0), 1) / rows.sum()
+            products = products - totals.T / rows @ (totals @ axes)
+            scatters, turns = np.linalg.eigh(axes.T @ products)  # Nyström's approximation
+            kept = scatters > 1e-9 * max(scatters[-1], 1)
+            within = (products @ turns[:, kept] / np.sqrt(scatters[kept])).T / shares
         return cls(keys, rows.astype(float), rows, present, means, variances, within)
 
     @classmethod
@@ -95,22 +101,23 @@ class Moments:
         rows = np.maximum(cells.sizes, FEWEST_ROWS)
         present = rows[:, None] * ~np.isnan(cells.ranges[0])
         spreads = (low + high) / 2, ((high - low) / 2) ** 2
-        moments = cls(cells.keys, cells.sizes, rows, present, *spreads, cells.correlations)
-        return replace(moments, within=cells.correlations * moments._spread_products)
+        moments = cls(cells.keys, cells.sizes, rows, present, *spreads, cells.loadings)
+        return replace(moments, within=cells.loadings * moments._norms)
 
     def cells(self, view: np.ndarray, columns: np.ndarray, scale: Scale) -> Cells:
         known = replace(self, present=self.present * (self.present >= FEWEST_ROWS))
         spreads = np.where(known.present > 0, np.sqrt(self.variances), np.nan)
         ranges = scale.values(np.array([self.means - spreads, self.means + spreads]), columns)
         ranges[:, known.present == 0] = np.nan
-        correlations = self.within / np.maximum(known._spread_products, 1e-9)
-        np.fill_diagonal(correlations, 1)
-        return Cells(view, columns, self.keys, self.sizes, ranges, correlations.astype(np.float32))
+        loadings = self.within / known._norms
+        if len(loadings) > (most := probes(len(columns)).shape[1]):
+            _, lengths, axes = np.linalg.svd(loadings, full_matrices=False)
+            loadings = lengths[:most, None] * axes[:most]
+        return Cells(view, columns, self.keys, self.sizes, ranges, loadings.astype(np.float32))
 
     @cached_property
-    def _spread_products(self) -> np.ndarray:
-        spreads = np.sqrt(self.filled[1][:, : len(self.within)])
-        return spreads.T * self.sizes @ spreads
+    def _norms(self) -> np.ndarray:
+        return np.sqrt(self.sizes @ self.filled[1] + 1e-9)
 
     @cached_property
     def filled(self) -> tuple[np.ndarray, np.ndarray]:
@@ -118,16 +125,15 @@ class Moments:
         if self.present.all():
             return self.means, self.variances
         strata = np.unique(self.keys, return_inverse=True)[1]
-        whole = replace(self, within=np.zeros((0, 0))).merged(strata)
+        whole = self.merged(strata)
         return (
             np.where(self.present > 0, self.means, whole.means[strata]),
             np.where(self.present > 0, self.variances, whole.variances[strata]),
         )
 
     def __add__(self, other: "Moments") -> "Moments":
-        names = "keys", "sizes", "rows", "present", "means", "variances"
-        joined = {n: np.concatenate([getattr(self, n), getattr(other, n)]) for n in names}
-        return Moments(**joined, within=self.within + other.within)
+        pairs = ((getattr(self, one.name), getattr(other, one.name)) for one in fields(self))
+        return Moments(*map(np.concatenate, pairs))
 
     def merged(self, into: np.ndarray) -> "Moments":
         """Cell `i` becomes part of cell `into[i]`."""
@@ -137,15 +143,18 @@ class Moments:
         means = adding @ (weights * self.means) / total
         offsets = (self.means - means[into]) * (self.present > 0)
         variances = adding @ (weights * (self.variances + offsets**2)) / total
-        offsets, keys = offsets[:, : len(self.within)], np.zeros(len(means), np.int64)
+        keys, moved = np.zeros(len(means), np.int64), np.bincount(into)[into] > 1
         keys[into] = self.keys
-        counts = (adding @ one for one in (self.sizes, self.rows, self.present))
-        within = self.within + offsets.T * self.sizes @ offsets
-        return Moments(keys, *counts, means, variances, within)  # type: ignore[call-arg, misc]
+        sizes, rows, present = (adding @ one for one in (self.sizes, self.rows, self.present))
+        within = np.r_[self.within, offsets[moved] * np.sqrt(self.sizes[moved, None])]
+        return Moments(keys, sizes, rows, present, means, variances, within)
 
 
-def _correlated(n_columns: int) -> tuple[int, int]:
-    return (n_columns, n_columns) if n_columns <= MOST_CORRELATED else (0, 0)
+def probes(n_columns: int) -> np.ndarray:
+    """Whole-numbered axes along which products are summed: the columns themselves, if few."""
+    if n_columns <= WHOLE_COLUMNS:
+        return np.eye(n_columns)
+    return np.random.default_rng(0).choice([-1.0, 1.0], (n_columns, FACTORS))
 
 
 def in_columns(moments: Moments, own: np.ndarray, wanted: np.ndarray, whole: Moments) -> Moments:
@@ -155,9 +164,8 @@ def in_columns(moments: Moments, own: np.ndarray, wanted: np.ndarray, whole: Mom
     present = moments.rows[:, None] * (whole.present[strata] >= FEWEST_ROWS - 0.5)
     means, variances = whole.means[strata], whole.variances[strata]
     present[:, new], means[:, new] = moments.present[:, old], moments.means[:, old]
-    variances[:, new], within = moments.variances[:, old], np.zeros(_correlated(len(wanted)))
-    if within.size and moments.within.size:
-        within[np.ix_(new, new)] = moments.within[np.ix_(old, old)]
+    within = np.zeros((len(moments.within), len(wanted)))
+    variances[:, new], within[:, new] = moments.variances[:, old], moments.within[:, old]
     return replace(moments, present=present, means=means, variances=variances, within=within)
 
 

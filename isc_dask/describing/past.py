@@ -7,10 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
-from isc_dask.describing.cells import Moments, Scale
+from isc_dask.describing.cells import WHOLE_COLUMNS, Moments, Scale
 from isc_dask.describing.strata import Column, columns_of
 from isc_dask.model.bins import Bins
 from isc_dask.model.fitted import Fitted
+from isc_dask.model.summary import Cells
 
 
 def _whole(amounts: np.ndarray, total: int) -> np.ndarray:
@@ -19,20 +20,29 @@ def _whole(amounts: np.ndarray, total: int) -> np.ndarray:
     return np.diff(np.rint(running * (total / max(running[-1], 1e-300)))).astype(np.int64)
 
 
-def _root(correlations: np.ndarray) -> np.ndarray:
-    variances, axes = np.linalg.eigh(correlations.astype(float))
-    root = axes * np.sqrt(variances.clip(min=0)) @ axes.T
-    return root / np.linalg.norm(root, axis=0)
-
-
 class _Bells:
     """One view's cells, each as a bell in normal scores."""
 
-    def __init__(self, fitted: Fitted, scale: Scale, at: int) -> None:
-        self.cells = fitted.summary.cells[at]
-        self.means, variances = Moments.of_cells(self.cells, scale).filled
+    def __init__(self, cells: Cells, scale: Scale) -> None:
+        self.cells = cells
+        self.means, variances = Moments.of_cells(cells, scale).filled
         self.spreads = np.sqrt(variances) + 1e-6  # ties must not fall in the order of the cells
-        self.root = _root(self.cells.correlations)
+        loadings = cells.loadings.astype(np.float64)
+        if len(cells.columns) <= WHOLE_COLUMNS:
+            # Cells differ in shape, so their correlation must be stronger than the pooled one.
+            scaled = self.spreads / np.sqrt(cells.sizes @ self.spreads**2)
+            correlations = loadings.T @ loadings / (scaled.T * cells.sizes @ scaled)
+            np.fill_diagonal(correlations, 1)
+            variances, axes = np.linalg.eigh(correlations.clip(-1, 1))
+            loadings = axes * np.sqrt(variances.clip(min=0)) @ axes.T
+        self.loadings = loadings / np.maximum(np.linalg.norm(loadings, axis=0), 1)
+
+    def _offsets(self, n_rows: int, rng: np.random.Generator) -> np.ndarray:
+        offsets = rng.normal(size=(n_rows, len(self.loadings))) @ self.loadings
+        if len(self.loadings) < len(self.cells.columns):
+            own = np.sqrt((1 - (self.loadings**2).sum(axis=0)).clip(min=0))
+            offsets += own * rng.normal(size=offsets.shape)
+        return offsets
 
     def draw(self, key: int, n_rows: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         """Points of a stratum, and the rows that each stands for.
@@ -42,18 +52,13 @@ class _Bells:
         own = np.flatnonzero(self.cells.keys == key)
         counts = _whole(self.cells.sizes[own], n_rows)
         n = np.maximum(counts, 1)
-        cells, draws = np.repeat(np.arange(len(own)), n), rng.normal(size=(n.sum(), self.width))
+        cells, draws = np.repeat(np.arange(len(own)), n), self._offsets(n.sum(), rng)
         draws -= (np.add.reduceat(draws, n.cumsum() - n) / n[:, None] * (n > 1)[:, None])[cells]
         draws *= np.sqrt(n / np.maximum(n - 1, 1))[cells, None]
-        draws = draws @ self.root if self.root.size else draws
         order = np.argsort(counts[cells] == 0, kind="stable")
         cells = cells[order]
         points = self.means[own[cells]] + self.spreads[own[cells]] * draws[order]
         return points, (self.cells.sizes[own] / n)[cells]
-
-    @property
-    def width(self) -> int:
-        return len(self.cells.columns)
 
 
 def _ranks(points: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -102,7 +107,7 @@ class Past:
         """Stand-ins, `rate` as many as there were rows. Cells rank them, and strata give values."""
         rng, fitted, first = np.random.default_rng(0), self.fitted, self.columns[0]
         scale = Scale(fitted.bins, fitted.histograms)
-        views = [_Bells(fitted, scale, at) for at in range(len(fitted.summary.cells))]
+        views = [_Bells(cells, scale) for cells in fitted.summary.cells]
         counts = _whole((first.below[:, -1] + first.missing)[:-1], round(rate * self.n_rows))
         blocks = [np.zeros((0, len(self.columns)))]
         for one in np.flatnonzero(counts).tolist():

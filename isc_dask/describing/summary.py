@@ -100,7 +100,7 @@ class _Update:
         sampled, places = counts.counts[:, 0].sum(axis=1), counts.keys.searchsorted(new.keys)
         shares = sampled / sampled.sum() / np.bincount(places, new.rows)
         sizes = new.rows * shares[places] * self.batch.table[0].sum()
-        return replace(new, sizes=sizes, within=new.within * (sizes.sum() / new.rows.sum()))
+        return replace(new, sizes=sizes, within=new.within * np.sqrt(sizes.sum() / new.rows.sum()))
 
     def _old(self, cover: Cover, past: Past) -> Moments:
         """The earlier cells whose view is most like this one, in its columns."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from isc_dask.describing.cells import MOST_CORRELATED
+from isc_dask.describing.cells import WHOLE_COLUMNS, probes
 from isc_dask.describing.describe import Labelled
 from isc_dask.kernels.pieces import PIECE_BITS, nearest_pieces
 from isc_dask.labelling.owners import place
@@ -53,8 +53,9 @@ def _sum_cells(rows: sample.Sample, keys: np.ndarray, cover: Cover) -> tuple[Tal
     scores = place(codes, cover.scores)
     sums = points.sum_moments(scores, cells.astype(np.int32), len(keys))
     whole = (sums * float(points.GRID) ** np.arange(3)).transpose(1, 2, 0).astype(np.int64)
-    exact = np.nan_to_num(scores[: len(scores) * (len(scores) <= MOST_CORRELATED)]).astype(float)
-    return Tally(keys, np.c_[sizes, whole.reshape(len(keys), 3 * len(scores))]), exact @ exact.T
+    exact = np.nan_to_num(scores).astype(np.float64)
+    products = exact @ (exact.T if len(exact) <= WHOLE_COLUMNS else exact.T @ probes(len(exact)))
+    return Tally(keys, np.c_[sizes, whole.reshape(len(keys), 3 * len(scores))]), products
 
 
 def sum_strata(

@@ -28,7 +28,7 @@ class Cells:
 
     Cell `i` has `sizes[i]` rows of the stratum `keys[i]`. In each of `columns`, `ranges[:, i]`
     has the values at one deviation below and above their mean, taken in normal scores; NaN if too
-    few rows have a value. `correlations` hold within a cell, and are empty for very many columns.
+    few rows have a value. `loadings.T @ loadings` is the correlation within cells.
     """
 
     view: np.ndarray
@@ -36,7 +36,7 @@ class Cells:
     keys: np.ndarray
     sizes: np.ndarray
     ranges: np.ndarray
-    correlations: np.ndarray
+    loadings: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)

@@ -36,8 +36,8 @@ def _cells(old: dict[str, np.ndarray], keys: np.ndarray, bins: Bins, scale: floa
         for at, ranks in enumerate(shares @ (sizes[own] / sizes[own].sum())):
             values = bins.values_at(columns[[at]], counts[[at]], ranks.ravel().tolist())
             ranges[:, own, at] = values.reshape(2, -1)
-    pooled = np.tensordot(sizes, old["covariances"], 1) / (spreads.T * sizes @ spreads)
-    np.fill_diagonal(pooled, 1)
+    variances, axes = np.linalg.eigh(np.tensordot(sizes, old["covariances"], 1))
+    loadings = (axes * np.sqrt(variances.clip(min=0))).T / np.sqrt(sizes @ spreads**2)
     order = columns.argsort()
     return {
         "view": columns[order],
@@ -45,7 +45,7 @@ def _cells(old: dict[str, np.ndarray], keys: np.ndarray, bins: Bins, scale: floa
         "keys": keys[labels],
         "sizes": sizes * scale,
         "ranges": ranges[..., order],
-        "correlations": pooled[np.ix_(order, order)].astype(np.float32),
+        "loadings": loadings[:, order].astype(np.float32),
     }
 
 

@@ -117,7 +117,7 @@ _SITE = record(
 )
 _STRATA = record(Strata, keys=ARRAY, counts=ARRAY, totals=ARRAY, edges=optional(ARRAY))
 _CELLS = record(
-    Cells, view=ARRAY, columns=ARRAY, keys=ARRAY, sizes=ARRAY, ranges=ARRAY, correlations=ARRAY
+    Cells, view=ARRAY, columns=ARRAY, keys=ARRAY, sizes=ARRAY, ranges=ARRAY, loadings=ARRAY
 )
 _SUMMARY = record(Summary, histograms=ARRAY, strata=_STRATA, cells=tuple_of(_CELLS))
 
