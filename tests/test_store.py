@@ -18,6 +18,7 @@ from distributed import Client
 from sklearn.datasets import make_blobs
 
 from isc_dask import ISC
+from isc_dask.describing.past import Past
 from isc_dask.io import outputs
 from isc_dask.io.store import chunks
 from isc_dask.io.store.models import load_missing, load_model, save_model
@@ -383,3 +384,14 @@ def test_version_1_with_borders_and_nested_trees_answers_as_it_did(path):
     unbordered = tuple(dataclasses.replace(tree, borders=None) for tree in trees)
     assigner = dataclasses.replace(model.fitted_.assigner, trees=unbordered)
     assert (Labeller(assigner).labels(queries) != answers["labels"]).any()
+
+
+def test_version_1_with_nested_trees_learns_on():
+    script = runpy.run_path(str(STORES / "write_version_1_trees.py"))
+    model, rows = ISC.load(script["STORE"]), script["make_rows"]()
+    past = Past(model.fitted_).replay(1.0)
+    np.testing.assert_allclose(np.corrcoef(past.T), np.corrcoef(rows.T), atol=0.1)
+    groups = {cluster.id for cluster in model.clusters_ if set(cluster.dimensions) <= {2, 3, 4, 5}}
+    model.partial_fit(script["make_rows"](1)[::3])
+    assert model.fitted_.n_rows == 4000
+    assert len(groups) == 3 and groups <= {cluster.id for cluster in model.clusters_}

@@ -28,11 +28,15 @@ SPARE_STRATA = 32  # are kept of labels that have gone
 
 @dataclass(frozen=True)
 class Batch:
-    """A sample of the new rows at `rate`, and the histograms of all of them."""
+    """A sample of the new rows at `rate`, and the histograms of all of them.
+
+    `copies` is that of the median distinct row, in this batch and those before it.
+    """
 
     rows: Rows
     rate: float
     table: np.ndarray
+    copies: int
 
 
 def _views(assigner: Assigner, dependent: Sequence[int]) -> list[np.ndarray]:
@@ -174,7 +178,7 @@ def _by_label(
     within, moved = np.pad(assigner.within, ((0, 1), (0, 0))).astype(int), list(profiles)
     for one in np.flatnonzero(hosts != labels):
         changes = within[hosts[one]] - within[labels[one]]
-        for at in np.flatnonzero(changes):
+        for at in np.flatnonzero(changes).tolist():
             profile = moved[at] + changes[at] * counts.counts[one, list(clusters[at].dimensions)]
             if profile[0].sum() >= FEWEST_ROWS:  # a smaller cluster is there at the user's wish
                 moved[at] = profile
@@ -204,4 +208,4 @@ def summarise(
     if past is not None:
         shown = _occupied(labelled.ask(sum_strata, ids, n_trees, ())[0])
     histograms, stored = _by_label(shown, assigner, clusters, profiles)
-    return Summary(histograms, *update.summed(counts, covers, sums, ids)), stored
+    return Summary(histograms, *update.summed(counts, covers, sums, ids), batch.copies), stored

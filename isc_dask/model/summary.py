@@ -44,9 +44,10 @@ class Summary:
     """`histograms` is (labels, columns, codes) over a sample, with noise last.
 
     The rows of a label that has too few to be told from a row are counted with the nearest label.
-    `strata` and `cells` hold real rows' sums only, and are all that a later batch reads.
+    `strata` and `cells` hold real rows' sums only. The median distinct row came in `copies`.
     """
 
     histograms: np.ndarray
     strata: Strata
     cells: tuple[Cells, ...]
+    copies: int = 1

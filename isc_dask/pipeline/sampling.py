@@ -163,6 +163,10 @@ def draw_sample(backend: Backend, settings: Settings, past: Past | None = None) 
     values: Rows = drawn
     if past is not None:
         values = JoinedRows([values, LocalRows([(past.quantiles(rate), None)])])
+        # A batch of one row repeated must not make all earlier rows count as copies.
+        earlier = past.fitted.summary.copies
+        n_distinct = min(past.n_rows * max(rate, least_rate) / earlier, len(repeats) + 1)
+        repeats = np.r_[repeats, np.full(round(n_distinct), earlier)]
     columns = binning.distinct_values(values, n_columns)
     bins = binning.make_bins(columns, _fine_values(backend, columns, settings, past))
 
@@ -171,9 +175,9 @@ def draw_sample(backend: Backend, settings: Settings, past: Past | None = None) 
 
     # Rows that are equal by chance are true counts, but they make a sample noisier than its size
     # suggests; the square keeps that in check.
-    copies, replicated = _count_copies(repeats, columns, n_rows)
-    base_rate = capped(SEARCH_ROWS * (copies if replicated else copies**2) / n_rows)
-    copies = copies if replicated else 1
+    equal, replicated = _count_copies(repeats, columns, n_rows)
+    base_rate = capped(SEARCH_ROWS * (equal if replicated else equal**2) / n_rows)
+    copies = equal if replicated else 1
     least_mu = np.fmin.reduce(np.where(np.isnan(settings.eps), np.inf, settings.min_samples), None)
     rate = capped(float(np.fmax(base_rate, NEIGHBOURHOOD_ROWS / least_mu)))
     shards = backend.sweep("rank", partial(_code_reader, bins, max(rate, least_rate)), _join_codes)
@@ -189,7 +193,7 @@ def draw_sample(backend: Backend, settings: Settings, past: Past | None = None) 
         shards = backend.sweep(
             "rank", partial(_code_reader, bins, max(rate, least_rate)), _join_codes
         )
-    batch = Batch(shards.derive(itemgetter(0)), max(rate, least_rate), new)
+    batch = Batch(shards.derive(itemgetter(0)), max(rate, least_rate), new, equal)
     shards = shards.derive(_thin, rate) if least_rate > rate else shards
     replayed = past.replay(rate) if past else None
     return Sampled(bins, table, seeds, shards, rate, base_rate, copies, replayed, batch)

@@ -119,7 +119,7 @@ _STRATA = record(Strata, keys=ARRAY, counts=ARRAY, totals=ARRAY, edges=optional(
 _CELLS = record(
     Cells, view=ARRAY, columns=ARRAY, keys=ARRAY, sizes=ARRAY, ranges=ARRAY, loadings=ARRAY
 )
-_SUMMARY = record(Summary, histograms=ARRAY, strata=_STRATA, cells=tuple_of(_CELLS))
+_SUMMARY = record(Summary, histograms=ARRAY, strata=_STRATA, cells=tuple_of(_CELLS), copies=INT)
 
 PARAMS = dict_of(STR, PARAMETER)
 FITTED = record(
