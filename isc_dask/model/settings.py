@@ -46,9 +46,21 @@ class Settings:
         """Which columns the search may start from: none, if the user includes any at level 1."""
         return self.automatic(1) & ~self.included[0].any()
 
+    def viewable(self) -> np.ndarray:
+        """Which columns a tree may use. It has no levels, so any exclusion bars a column."""
+        return ~self.excluded[-1] & self.seedable().any()
+
     def least_rows(self, level: int) -> np.ndarray:
-        """A user's μ by column, or zero."""
-        return np.fmax(self.min_samples[self.row(level)], 0)
+        """The fewest rows in an automatic window, by column. Beside an ε, μ is DBSCAN's alone."""
+        return np.fmax(self.min_samples[self.row(level)], 0) * ~self.given(level)
+
+    def fewest_rows(self, fixed: bool) -> int:
+        """The fewest rows of a cluster during the search; `fixed` if the user set all its windows.
+
+        A larger `min_cluster_size` applies only at the end: a small cluster left unexplained
+        would make its columns look dependent, and the noise around it like a group.
+        """
+        return FEWEST_ROWS if self.steers and not fixed else min(self.min_cluster_size, FEWEST_ROWS)
 
     def steered_after(self, level: int) -> bool:
         """Whether any deeper level has choices of its own, so that it must not be skipped."""

@@ -54,20 +54,24 @@ def find_clusters(rows: Rows, thinned: Rows, scope: Scope, regions: Sequence[Reg
     boxes, n_clusters = _Boxes(rows, thinned, scope, regions), scope.settings.n_clusters
     histograms = boxes.histograms.sum(axis=0)
     fixed = np.array([region.steered for region in regions], bool)
-    sound = fixed | standing.on_background(regions, boxes.histograms, scope)
-    views = _views(boxes, sound)
+    sound = standing.on_background(regions, boxes.histograms, scope)
+    views = [view for view in _views(boxes, sound) if scope.settings.seedable()[view].any()]
     if n_clusters and (views or not regions) and not fixed.any():
         view = views[0] if views else _all_columns(histograms, scope)
         groupings = find_groups(boxes.won, histograms, [view], scope, len(regions), n_clusters)
         return _candidates(boxes.only(fixed), groupings, views)
     if n_clusters:
-        return _counted(boxes.only(fixed if views else sound), n_clusters)
+        return _counted(boxes.only(fixed if views else fixed | sound), n_clusters)
 
     groupings = find_groups(boxes.won, histograms, views[:MOST_VIEWS], scope, len(regions))
-    kept = fixed | (sound & ~boxes.touching(views))
+    kept = sound & ~boxes.touching(views)
     if not kept.all():
         kept |= standing.standing_alone(rows, scope, regions) & ~_are_groups(groupings, len(kept))
-    return _candidates(boxes.only(kept), groupings, views)
+    candidates = _candidates(boxes.only(kept | fixed), groupings, views)
+    # A box that stands only at the user's wish is reported, but takes no label from a tree.
+    for at in np.flatnonzero(~kept[kept | fixed] & bool(groupings)):
+        candidates.nodes[at] = replace(candidates.nodes[at], yields=True)
+    return candidates
 
 
 def _counted(boxes: _Boxes, n_clusters: int) -> Candidates:
@@ -89,13 +93,13 @@ def _counted(boxes: _Boxes, n_clusters: int) -> Candidates:
 
 
 def _all_columns(histograms: np.ndarray, scope: Scope) -> np.ndarray:
-    return np.flatnonzero(scope.settings.seedable() & varied_columns(histograms))
+    return np.flatnonzero(scope.settings.viewable() & varied_columns(histograms))
 
 
 def _views(boxes: _Boxes, sound: np.ndarray) -> list[np.ndarray]:
     """The views that the `sound` boxes leave unexplained."""
     scope, histograms = boxes.scope, boxes.histograms
-    whole, usable = histograms.sum(axis=0), scope.settings.seedable()
+    whole, usable = histograms.sum(axis=0), scope.settings.viewable()
     free = whole.copy()
     for at in np.flatnonzero(sound):
         columns = list(boxes.regions[at].columns)

@@ -19,6 +19,7 @@ class Node:
     parents: tuple[int, ...] = ()
     separated: bool = True
     reported: bool = True
+    yields: bool = False  # it labels only the rows that no other cluster holds
 
 
 @dataclass(frozen=True)

@@ -100,11 +100,11 @@ def find_views(
     that blobs on a grid are blobs. Of a very wide table only some columns are tested, the lone
     ones first, and a view that holds many of those is taken to hold all.
     """
-    n_rows, seedable = histograms[0].sum(), scope.settings.seedable()
+    n_rows, viewable = histograms[0].sum(), scope.settings.viewable()
     rate = 1.0 if n_rows <= ENOUGH_ROWS else scope.base_rate * ENOUGH_ROWS / n_rows
     # Two rare values that meet in a row or two correlate strongly, and by chance.
     fewest = FEWEST_UNUSUAL * max(n_rows / ENOUGH_ROWS, 1)
-    usable = np.flatnonzero(seedable & varied_columns(histograms, fewest))
+    usable = np.flatnonzero(viewable & varied_columns(histograms, fewest))
     order = np.lexsort((scope.bins.signatures(histograms)[usable], ~np.isin(usable, lone)))
     tested, views = usable[order[:TESTED_COLUMNS]], []
     if len(tested) > 1:
