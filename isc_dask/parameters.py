@@ -113,12 +113,15 @@ def resolve(parameters: Mapping[str, Any], names: Sequence[str]) -> Settings:
     lengths = [len(value) for value in (eps, min_samples) if _is_list(value)]
     n_levels = max([0, *lengths, *include, *exclude]) + 1
     radii = _thresholds("eps", eps, names, n_levels)
+    counts = _thresholds("min_samples", min_samples, names, n_levels)
     n_clusters = _count("n_clusters", parameters["n_clusters"], 0) or None
     # What the user asks for needs no significance.
     fewest = 1 if n_clusters or not np.isnan(radii).all() else FEWEST_ROWS
+    if np.isnan(radii).all() and not np.isnan(counts).any():  # a tree's groups obey μ too
+        fewest = int(counts.min())
     settings = Settings(
         eps=radii,
-        min_samples=_thresholds("min_samples", min_samples, names, n_levels),
+        min_samples=counts,
         included=_choices("include", include, names, n_levels),
         excluded=_choices("exclude", exclude, names, n_levels),
         n_clusters=n_clusters,

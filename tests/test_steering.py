@@ -3,6 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.cluster import DBSCAN
+from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 
 from isc_dask import ISC, rank_dimensions
@@ -206,3 +207,77 @@ def test_invalid_parameters_are_named(params, message):
 def test_an_eps_too_fine_to_count_is_refused():
     with pytest.raises(ValueError, match="eps is too small"):
         ISC(eps=1e-9).fit(np.random.default_rng(0).random((40_000, 1)))
+
+
+def sparse_column(rng, n_rows):
+    """Rows so far apart that DBSCAN finds many clusters of about min_samples rows each."""
+    lump = rng.normal(rng.uniform(0, n_rows), n_rows / 50, n_rows // 4)
+    return np.r_[rng.uniform(0, n_rows, n_rows), lump, -5.0 * n_rows]
+
+
+def in_parts(X, seed):
+    """The same table in memory, in Dask blocks, or at two sites."""
+    half = len(X) // 2
+    return [X, da.from_array(X, chunks=(half, -1)), {"a": X[:half], "b": X[half:]}][seed % 3]
+
+
+@pytest.mark.parametrize("min_samples", [1, 2, 3, 4, 5, 8])
+@pytest.mark.parametrize("seed", range(6))
+def test_whole_numbers_give_even_the_smallest_of_dbscans_clusters(seed, min_samples):
+    rng = np.random.default_rng([seed, min_samples])
+    column = np.rint(sparse_column(rng, rng.choice([4, 30, 200])) * rng.uniform(1, 4))
+    eps = rng.choice([0.5, 1, 2, 3.5, 7])
+    model = ISC(eps=eps, min_samples=min_samples).fit(in_parts(column[:, None], seed))
+    labels, expected = model.predict(column[:, None]), dbscan(column, eps, min_samples)
+    np.testing.assert_array_equal(labels < 0, expected.labels_ < 0)
+    assert len(model.clusters_) == expected.labels_.max() + 1
+    cores = expected.core_sample_indices_
+    assert adjusted_rand_score(labels[cores], expected.labels_[cores]) == 1
+
+
+@pytest.mark.parametrize("min_samples", [1, 2, 3, 4, 5, 8])
+@pytest.mark.parametrize("seed", range(6))
+def test_measurements_give_even_the_smallest_of_dbscans_clusters(seed, min_samples):
+    rng = np.random.default_rng([seed, min_samples])
+    unit = 10.0 ** rng.integers(-4, 5)
+    column = unit * sparse_column(rng, rng.choice([40, 200]))
+    eps = unit * min_samples * rng.uniform(0.2, 0.6)
+    model = ISC(eps=eps, min_samples=min_samples).fit(in_parts(column[:, None], seed))
+    assert_between_dbscans(model.predict(column[:, None]), column, eps, min_samples)
+
+
+@pytest.mark.parametrize("min_samples", [1, 2, 3, 60])
+def test_a_large_table_keeps_a_cluster_of_min_samples_rows(min_samples):
+    column = np.r_[np.random.default_rng(0).random(70_000), [5.0] * min_samples]
+    model = ISC(eps=0.1, min_samples=min_samples).fit(column[:, None])
+    assert [cluster.size for cluster in model.clusters_] == [70_000, min_samples]
+
+
+@pytest.mark.parametrize("min_samples", [1, 2, 4])
+@pytest.mark.parametrize("others", ["noise", "blobs"])
+def test_dbscans_clusters_in_one_column_are_reported_beside_automatic_columns(others, min_samples):
+    rng = np.random.default_rng(min_samples)
+    column = np.rint(3 * sparse_column(rng, 160))
+    rest = rng.normal(size=(len(column), 3))
+    rest += (others == "blobs") * 8 * rng.integers(0, 2, (len(column), 1))
+    X = np.column_stack([column, rest])
+    model = ISC(eps={0: 3}, min_samples={0: min_samples}).fit(X)
+    members = model.membership(X)[:, [cluster.dimensions == (0,) for cluster in model.clusters_]]
+    expected = dbscan(column, 3, min_samples)
+    assert members.shape[1] == expected.labels_.max() + 1
+    np.testing.assert_array_equal(members.sum(axis=1), expected.labels_ >= 0)
+
+
+@pytest.mark.parametrize("min_samples", [20, 150, 5000])
+@pytest.mark.parametrize("eps", [0.1, 0.5, 3])
+def test_a_choice_in_one_column_leaves_the_others_working(eps, min_samples):
+    X, y = make_blobs(1200, centers=8 * np.eye(4), random_state=0)
+    model = ISC(eps={0: eps}, min_samples={0: min_samples}).fit(X)
+    assert adjusted_rand_score(y, model.labels_) > 0.95
+
+
+def test_the_windows_of_an_included_column_decide_the_labels():
+    X, y = make_blobs(1200, centers=8 * np.eye(4), random_state=0)
+    params = {"eps": {0: 0.5}, "min_samples": {0: 5}, "max_dimensions": 1}
+    model = ISC(include={1: [0]}, **params).fit(X)
+    assert adjusted_rand_score(y == 0, model.labels_) > 0.95

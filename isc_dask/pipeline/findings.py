@@ -108,7 +108,8 @@ def _rows_apart(fitted: Fitted) -> tuple[np.ndarray, np.ndarray]:
 
 def _why_none(fitted: Fitted, settings: Settings, n_candidates: int) -> str:
     if n_candidates:
-        return f"all {n_candidates} candidates fall short of min_cluster_size or target_quality."
+        limits = "min_samples, " * bool(settings.least_rows(1).all()) + "min_cluster_size"
+        return f"all {n_candidates} candidates fall short of {limits} or target_quality."
     if settings.given(1).any() or settings.least_rows(1).any():
         return "no column has min_samples rows within eps that stand out from the rest."
     if ((fitted.histograms[:, :-1] > 0).sum(axis=1) <= 1).all():

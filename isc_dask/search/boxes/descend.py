@@ -90,7 +90,7 @@ def _advance(
 
     for at, before in enumerate(descents):
         region, still = _refit(before, scope, histograms[at], counts[at])
-        if not region.windows or region.size < scope.least_rows:
+        if not region.windows or region.size < scope.settings.fewest_rows(region.fixed) * scope.rate:
             continue
         lost = sorted(before.region.columns - region.columns)
         dropped, idle_rounds = (*before.dropped, *lost), before.idle_rounds + 1
@@ -159,9 +159,9 @@ def _describing_windows(
 ) -> tuple[Window, ...]:
     """Windows in which most of the region lies, and few of the other rows."""
     marginals, level = scope.marginals, len(region.windows) + 1
-    if WHOLE * region.size < scope.settings.least_rows(level).max() * scope.rate:
-        return ()
-    found = marginals.concentrations(counts, unused & scope.settings.automatic(level))
+    enough = WHOLE * region.size >= scope.settings.least_rows(level) * scope.rate
+    enough &= region.size >= scope.least_rows  # else a user's small cluster would be lost
+    found = marginals.concentrations(counts, unused & enough & scope.settings.automatic(level))
     (columns,) = (found[:, 0] > scope.strict_z).nonzero()
     if not len(columns):
         return ()

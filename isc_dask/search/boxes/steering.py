@@ -15,15 +15,13 @@ def steered_windows(
     These are DBSCAN's clusters in the column that most rows prefer, or at level 1 in all columns.
     """
     settings, level = scope.settings, len(region.windows) + 1
-    if not settings.steers:
+    if not settings.steers or level > settings.max_dimensions:
         return []
     row = settings.row(level)
     forced = settings.included[row] & unused
     candidates = (
         forced if forced.any() else settings.given(level) & unused & ~settings.excluded[row]
     )
-    if level > settings.max_dimensions:
-        return []
     ranked = []
     for column in np.flatnonzero(candidates).tolist():
         histogram = histograms[column]
@@ -31,7 +29,7 @@ def steered_windows(
         runs, preferring = dbscan(histogram, scope.bins, column, eps, min_samples)
         if forced[column] and not runs and not settings.given(level)[column]:
             runs = [tuple(scope.bins.quantiles(histogram, [0.0, 1.0]).tolist())]
-        if level > 1 and not forced[column] and not settings.least_rows(level)[column]:
+        if level > 1 and not forced[column] and np.isnan(settings.min_samples[row, column]):
             # With μ left to us, a run must be this region's own, not another cluster crossing it.
             enrichment = scope.marginals.enrichment
             runs = [

@@ -7,7 +7,7 @@ import numpy as np
 
 from isc_dask.model.bins import Bins
 from isc_dask.model.region import Region
-from isc_dask.model.settings import FEWEST_ROWS, Settings
+from isc_dask.model.settings import Settings
 from isc_dask.search.density.dbscan import dense_threshold
 from isc_dask.search.density.marginals import Marginals
 from isc_dask.search.density.significance import N_WINDOWS, strict_z
@@ -33,12 +33,8 @@ class Scope:
 
     @property
     def least_rows(self) -> float:
-        """The fewest sampled rows that a cluster may have during the search.
-
-        A larger `min_cluster_size` applies only at the end: a small cluster left unexplained
-        would make its columns look dependent, and the noise around it like a group.
-        """
-        return min(self.settings.min_cluster_size, FEWEST_ROWS) * self.rate
+        """The fewest sampled rows that a cluster of the search's own may have."""
+        return self.settings.fewest_rows(fixed=False) * self.rate
 
     @cached_property
     def strict_z(self) -> float:

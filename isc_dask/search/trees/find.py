@@ -69,7 +69,7 @@ def find_groups(
     views = [view[signatures[view].argsort(kind="stable")] for view in views]
     scaled = [reduced(scaled_view(view, histograms, scope.bins)) for view in views]
     spaces = together(won.derive(_once_each, len(views)), scaled)
-    least_rows = max(scope.least_rows, scope.settings.least_rows(1).max() * scope.rate)
+    least_rows = max(scope.least_rows, scope.settings.least_rows(1).min() * scope.rate)
     placed = won.derive(_placed, [view.space for view in spaces])
     found = together(placed, [divide(view, histograms, least_rows, n_groups) for view in spaces])
     if not (divisions := [division for division in found if division]):
