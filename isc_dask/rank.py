@@ -22,13 +22,22 @@ STEPS_PER_EPS = 128  # lazy values are counted on a grid this fine, so that no r
 
 
 def preference_vectors(X: Any, eps: Any = "auto", min_samples: Any = "auto") -> Any:
-    """(n_rows, n_columns) of bool: whether `min_samples` rows lie within `eps` in that column.
+    """Whether `min_samples` rows lie within `eps` of each row, column by column.
 
-    A distance equal to `eps` is inside, a row counts itself, and NaN prefers nothing. Each
-    parameter is a number, a dict by column, or "auto" for what a fit's `preferences_` reports.
+    A distance equal to `eps` is inside, a row counts itself, and NaN prefers nothing.
 
-    Exact for a table in memory. A Dask table is counted in one pass, with distances right to
-    within `eps / 128`, and the result is a lazy Dask array.
+    Parameters
+    ----------
+    X : table, or dict from site names to tables
+        As in `ISC.fit`.
+    eps, min_samples : "auto", number or dict by column
+        DBSCAN's ε and μ. "auto" is what a fit's `preferences_` reports.
+
+    Returns
+    -------
+    preferred : array of bool of shape (n_rows, n_columns)
+        Exact for a table in memory. A Dask table is counted in one pass, with distances right to
+        within `eps / 128`, and gives a lazy Dask array.
 
     Examples
     --------
@@ -50,8 +59,16 @@ def preference_vectors(X: Any, eps: Any = "auto", min_samples: Any = "auto") -> 
 def rank_dimensions(X: Any, eps: Any = "auto", min_samples: Any = "auto") -> np.ndarray:
     """Column indices by how many rows prefer them, most first; ties go to the lower index.
 
-    The parameters are those of `preference_vectors`. Counts cannot be compared between columns
-    whose thresholds are automatic, so with any "auto" this is a fit's `ranking_`.
+    Parameters
+    ----------
+    X, eps, min_samples
+        As in `preference_vectors`.
+
+    Returns
+    -------
+    ranking : array of int of shape (n_columns,)
+        Counts cannot be compared between columns whose thresholds are automatic, so with any
+        "auto" this is a fit's `ranking_`.
 
     Examples
     --------

@@ -7,9 +7,10 @@ from typing import Any, Self
 import numpy as np
 
 from isc_dask import parameters
+from isc_dask.analysis.cuts import Cuts
 from isc_dask.backends.connect import connect
 from isc_dask.backends.layout import with_known_chunks
-from isc_dask.describing.rerun import Outcome, Stage
+from isc_dask.describing.outcome import Outcome
 from isc_dask.estimator import ISC
 from isc_dask.io.inputs import as_table
 from isc_dask.model.levels import Density, Level
@@ -17,6 +18,7 @@ from isc_dask.model.settings import Settings
 from isc_dask.model.text import Bounds
 from isc_dask.pipeline import align
 from isc_dask.pipeline.preview import Counts, preview
+from isc_dask.pipeline.sampling import draw_sample
 from isc_dask.summaries.encoding import naming_infinities
 
 Chosen = dict[int, dict[str, Any]]  # by level: any of eps, min_samples, include and exclude
@@ -32,9 +34,8 @@ class Stepper:
     Attributes
     ----------
     level : Level
-        The current level's dense regions, ε, μ, quality and jitter. A level without choices is
-        that of `fit` with the choices made before it. A level with choices shows all that they
-        lead to from the level before, of which `fit` keeps those that end in a cluster.
+        The current level's dense regions, ε, μ, quality and jitter: those of a `fit` with all
+        choices so far.
     columns : tuple of str
         The table's numeric columns.
 
@@ -53,7 +54,7 @@ class Stepper:
     """
 
     level: Level
-    _stage: Stage
+    _outcome: Outcome
     _chosen: Chosen
     _settings: Settings
 
@@ -64,14 +65,12 @@ class Stepper:
         settings = self._resolve(params)
         self._deepest = min(settings.max_dimensions, len(self.columns))
         self._table = table = with_known_chunks(table)
-        self._outcomes: dict[str, Outcome] = {}
-        self._place: tuple[int, str, Counts] | None = None
         with ExitStack() as stack, naming_infinities(self.columns):
             if settings.align_sites:
                 table = align.aligned(table, align.estimate(table, None))
             self._backend = stack.enter_context(connect(table))
             self._counts = [Counts.take(self._backend, settings)]
-            self._show(1, {})
+            self._search(1, {})
             self._connection = stack.pop_all()
 
     @property
@@ -84,7 +83,6 @@ class Stepper:
         """What holds at this level, by column name, in the form that `rerun` takes."""
         settings, names = self._settings, self.columns
         row = settings.row(self.level.level)
-        excluded = settings.excluded[row] & ~settings.excluded[: self.level.level - 1].any(axis=0)
 
         def given(values: np.ndarray, kind: type) -> dict[str, Any]:
             return {names[at]: kind(values[at]) for at in np.flatnonzero(values > 0)}
@@ -93,13 +91,16 @@ class Stepper:
             "eps": given(settings.eps[row], float),
             "min_samples": given(settings.min_samples[row], int),
             "include": list(given(settings.included[row], bool)),
-            "exclude": list(given(excluded, bool)),
+            "exclude": list(given(settings.excluded[row] & ~self._gone, bool)),
         }
 
     @property
     def stems(self) -> tuple[Bounds, ...]:
-        """The ranges of the regions that this level may extend; at level 1, the whole table."""
-        return self._stage.stems
+        """The ranges of the level before's regions, the extended ones first.
+
+        At level 1, the one stem is the whole table.
+        """
+        return tuple(bounds for _, bounds in self._outcome.stems(self.level.level))
 
     @property
     def can_step(self) -> bool:
@@ -107,58 +108,159 @@ class Stepper:
         return bool(self.level.clusters) and self.level.level < self._deepest
 
     def step(self) -> Level:
-        """Go on to the next level. After a change, this runs the whole search on the sample."""
+        """Go on to the next level.
+
+        Returns
+        -------
+        level : Level
+
+        Raises
+        ------
+        ValueError
+            Unless `can_step`.
+        """
         if not self.can_step:
             reason = "is the deepest allowed" if self.level.clusters else "has no regions to extend"
             raise ValueError(f"Level {self.level.level} {reason}: go back, rerun it or finish.")
-        return self._show(self.level.level + 1, self._chosen)
+        return self._move(self.level.level + 1)
 
     def back(self) -> Level:
-        """Return to the level before. All choices are kept."""
+        """Return to the level before. All choices are kept.
+
+        Returns
+        -------
+        level : Level
+
+        Raises
+        ------
+        ValueError
+            At level 1.
+        """
         if self.level.level == 1:
             raise ValueError("Level 1 is the first: there is none to go back to.")
-        return self._show(self.level.level - 1, self._chosen)
+        return self._move(self.level.level - 1)
 
     def rerun(
         self, *, eps: Any = None, min_samples: Any = None, include: Any = None, exclude: Any = None
     ) -> Level:
-        """Run this level again. Each argument that is given replaces this level's earlier one.
+        """Search again, with other choices for this level.
 
-        `eps` and `min_samples` are "auto", a number or a dict by column. `include` lists the
-        columns to use at this level, and `exclude` those not to use from it on.
+        Each argument that is given replaces this level's earlier one.
+
+        Parameters
+        ----------
+        eps, min_samples : "auto", number or dict by column, optional
+            DBSCAN's ε and μ.
+        include : list of columns, optional
+            Those to use at this level.
+        exclude : list of columns, optional
+            Those not to use from this level on.
+
+        Returns
+        -------
+        level : Level
+
+        Raises
+        ------
+        ValueError
+            If `ISC` refuses the choices. The stepper is then as it was.
         """
         given = {"eps": eps, "min_samples": min_samples, "include": include, "exclude": exclude}
         new = {name: deepcopy(value) for name, value in given.items() if value is not None}
         level = self.level.level
-        return self._show(level, {**self._chosen, level: self._chosen.get(level, {}) | new})
+        return self._search(level, {**self._chosen, level: self._chosen.get(level, {}) | new})
 
     def reset(self) -> Level:
-        """Drop the choices made at this level."""
+        """Drop the choices made at this level.
+
+        Returns
+        -------
+        level : Level
+        """
         level = self.level.level
-        return self._show(level, {at: own for at, own in self._chosen.items() if at != level})
+        return self._search(level, {at: own for at, own in self._chosen.items() if at != level})
 
     def ranking(self, stem: int = 0) -> dict[str, float]:
-        """The columns that `stems[stem]` may add, best first, with the z of each one's clearest
-        bump or valley among its rows. Those that an earlier level excluded are left out.
+        """The columns that a stem may add, best first.
+
+        Parameters
+        ----------
+        stem : int
+            An index into `stems`.
+
+        Returns
+        -------
+        ranking : dict
+            By name, the z of the column's clearest bump or valley among the stem's rows. Columns
+            that an earlier level excluded are left out.
         """
-        gone = self._settings.excluded[: self.level.level - 1].any(axis=0)
-        barred = {self.columns[column] for column in np.flatnonzero(gone)}
-        ranked = self._stage.ranking(self._check_stem(stem))
-        return {name: z for name, z in ranked.items() if name not in barred}
+        box = self._stem(stem)
+        z, usable = self._outcome.significance(box), ~self._gone
+        usable[box[:, 0]] = False
+        order = np.argsort(-z, kind="stable")
+        return {self.columns[column]: float(z[column]) for column in order[usable[order]]}
 
     def density(self, column: int | str, stem: int = 0) -> Density:
-        """A column among the rows of `stems[stem]`, with this level's ε, μ and windows."""
+        """One column among a stem's rows.
+
+        Parameters
+        ----------
+        column : int or str
+        stem : int
+            An index into `stems`.
+
+        Returns
+        -------
+        density : Density
+            Its histogram, and this level's ε, μ and windows.
+        """
         dimension = parameters.column_index("density", column, self.columns)
-        return self._stage.density(self._check_stem(stem), dimension, self._settings, self.level)
+        return self._outcome.density(self._stem(stem), dimension)
 
     def finest_eps(self, column: int | str) -> float:
-        """The smallest ε for this column that does not make the stepper read the table again."""
+        """The smallest ε that does not make the stepper read the table again.
+
+        Parameters
+        ----------
+        column : int or str
+
+        Returns
+        -------
+        eps : float
+        """
         dimension = parameters.column_index("finest_eps", column, self.columns)
-        return float(self._counts_for(self._settings, self._settings).least_eps[dimension])
+        return float(self._counts_for(self._settings).least_eps[dimension])
 
     def finish(self) -> ISC:
-        """The model that `params` give, fitted to all rows. Stepping may go on afterwards."""
+        """Fit all rows with `params`. Stepping may go on afterwards.
+
+        Returns
+        -------
+        model : ISC
+        """
         return ISC(**self.params).fit(self._table)
+
+    def cuts(self, model: ISC) -> Cuts:
+        """The tree of a finished model, counted so that any cut can be shown at once.
+
+        Parameters
+        ----------
+        model : ISC
+            What `finish` returned, with the choices unchanged since.
+
+        Returns
+        -------
+        cuts : Cuts
+
+        Raises
+        ------
+        ValueError
+            If the model has no clusters.
+        """
+        fitted, found = model.fitted_, self._counts_for(self._settings).found
+        if not np.array_equal(found.bins.edges, fitted.bins.edges):
+            found = draw_sample(self._backend, self._settings)
+        return Cuts(fitted, found.rows())
 
     def close(self) -> None:
         """Free what the stepper keeps on a cluster. Only `params` and `finish` work after this."""
@@ -174,40 +276,44 @@ class Stepper:
     def __repr__(self) -> str:
         return repr(self.level)
 
-    def _check_stem(self, stem: int) -> int:
-        if stem not in range(len(self.stems)):
-            raise ValueError(f"stem must be an index into the {len(self.stems)} stems; got {stem}.")
-        return stem
+    @property
+    def _gone(self) -> np.ndarray:
+        """Which columns an earlier level excluded."""
+        return self._settings.excluded[: self.level.level - 1].any(axis=0)
 
-    def _with(self, chosen: Chosen, up_to: float = np.inf) -> dict[str, Any]:
-        early = {level: choices for level, choices in chosen.items() if level <= up_to}
-        return parameters.with_choices(self._params, early, self._deepest)
+    def _check_open(self) -> None:
+        if not self._counts:
+            raise ValueError("This stepper is closed.")
+
+    def _stem(self, stem: int) -> np.ndarray:
+        self._check_open()
+        stems = self._outcome.stems(self.level.level)
+        if stem not in range(len(stems)):
+            raise ValueError(f"stem must be an index into the {len(stems)} stems; got {stem}.")
+        return stems[stem][0]
+
+    def _with(self, chosen: Chosen) -> dict[str, Any]:
+        return parameters.with_choices(self._params, chosen, self._deepest)
 
     def _resolve(self, params: dict[str, Any]) -> Settings:
         return parameters.resolve(ISC(**params).get_params(), self.columns)
 
-    def _counts_for(self, settings: Settings, wanted: Settings) -> Counts:
-        """The first survey if it will do. A finer one is made for all that is `wanted` so far."""
-        if not self._counts:
-            raise ValueError("This stepper is closed.")
+    def _counts_for(self, settings: Settings) -> Counts:
+        """The first survey if it will do, or else a finer one."""
+        self._check_open()
         if not any(counts.shows(settings) for counts in self._counts):
-            self._counts[1:] = [Counts.take(self._backend, wanted)]
+            self._counts[1:] = [Counts.take(self._backend, settings)]
         return next(counts for counts in self._counts if counts.shows(settings))
 
-    def _show(self, level: int, chosen: Chosen) -> Level:
-        """Nothing changes unless the whole step succeeds."""
-        wanted = self._resolve(self._with(chosen))
-        before, now = self._with(chosen, level - 1), self._with(chosen, level)
-        standing, settings = self._resolve(before), self._resolve(now)
-        counts, key = self._counts_for(settings, wanted), repr(before)
-        if key not in self._outcomes:
-            found = self._counts_for(standing, wanted).found
-            self._outcomes[key] = preview(self._backend, found, standing, self.columns)
-        outcome, table = self._outcomes[key], counts.found.table
-        stage = Stage(level, outcome, counts.rows, counts.scope, table, self.columns)
-        if (level, key, counts) == self._place:
-            stage = self._stage  # which has counted its stems already
-        shown = stage.searched(level) if repr(now) == key else stage.rerun(settings)
-        self.level, self._stage, self._chosen, self._settings = shown, stage, chosen, settings
-        self._place = level, key, counts
-        return shown
+    def _search(self, level: int, chosen: Chosen) -> Level:
+        """Nothing changes unless the whole search succeeds."""
+        settings = self._resolve(self._with(chosen))
+        found = self._counts_for(settings).found
+        self._outcome = preview(self._backend, found, settings, self.columns, self._table.reading)
+        self._chosen, self._settings = chosen, settings
+        return self._move(level)
+
+    def _move(self, level: int) -> Level:
+        self._check_open()
+        self.level = self._outcome.level(level)
+        return self.level

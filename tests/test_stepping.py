@@ -2,6 +2,9 @@ import dask.array as da
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
+from scipy.stats import rankdata
+from sklearn.datasets import make_blobs
+from sklearn.metrics import adjusted_rand_score
 
 from isc_dask import ISC, Stepper
 from isc_dask.backends import threads
@@ -102,7 +105,8 @@ def test_columns_are_forced_in_and_out():
     first = stepper.step()
     assert "x15" not in stepper.ranking()
     second = stepper.rerun(exclude=list(first.dimensions))
-    assert len(second.clusters) == 3
+    assert second == stepper.finish().levels_[1]
+    assert len(second.clusters) >= 3
     assert not set(first.dimensions) & set(second.dimensions)
     assert stepper.rerun(include=["x9"]).dimensions == (9,)
     assert stepper.choices["include"] == ["x9"]
@@ -152,7 +156,7 @@ def test_only_a_finer_eps_reads_the_table_again(monkeypatch):
     assert reads == []
 
 
-def test_on_a_cluster_changes_run_no_task_and_closing_frees_it():
+def test_on_a_cluster_the_levels_are_the_same_and_moving_between_them_runs_no_task():
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp://"}
     lazy = da.from_array(X, chunks=(3000, -1))
     local = Stepper(lazy)
@@ -160,8 +164,9 @@ def test_on_a_cluster_changes_run_no_task_and_closing_frees_it():
         with Stepper(lazy) as stepper:
             assert stepper.step() == local.step()
             assert stepper.rerun(eps=0.02) == local.rerun(eps=0.02)
-            n_tasks = cluster.scheduler.n_tasks
             assert stepper.rerun(eps=0.01, exclude=[0]) == local.rerun(eps=0.01, exclude=[0])
+            n_tasks = cluster.scheduler.n_tasks
+            assert (stepper.step(), stepper.back()) == (local.step(), local.back())
             assert cluster.scheduler.n_tasks == n_tasks
         with pytest.raises(ValueError, match="closed"):
             stepper.step()
@@ -181,3 +186,85 @@ def test_a_refused_step_changes_nothing():
         with pytest.raises(ValueError, match=message):
             action()
     assert (stepper.level, stepper.params) == (level, {"max_dimensions": 1})
+
+
+@pytest.mark.parametrize("table", [X, blobs()], ids=["boxes", "blobs"])
+@pytest.mark.parametrize("depth", [1, 2, 3])
+def test_after_a_change_the_levels_are_still_those_of_fit(table, depth):
+    stepper = Stepper(table)
+    for _ in range(depth - 1):
+        stepper.step()
+    stepper.rerun(exclude=list(stepper.level.dimensions[:1]))
+    for _ in range(depth - 1):
+        stepper.back()
+    assert walk(stepper) == stepper.finish().levels_
+
+
+@pytest.mark.parametrize("table", [X, blobs()], ids=["boxes", "blobs"])
+@pytest.mark.parametrize("scale", [None, 0.3, 1, 3])
+def test_a_level_extends_only_regions_that_the_one_before_showed(table, scale):
+    stepper = Stepper(table)
+    if scale:
+        name, eps = next(iter(stepper.level.eps.items()))
+        stepper.rerun(eps={name: scale * eps})
+    assert stepper.can_step
+    while stepper.can_step:
+        shown = [list(region.bounds.items()) for region in stepper.level.clusters]
+        for region in stepper.step().clusters:
+            assert list(region.bounds.items())[:-1] in shown
+        assert sorted(list(stem.items()) for stem in stepper.stems) == sorted(shown)
+
+
+def generated(kind, seed):
+    if kind == "boxes":
+        return make_subspace_clusters(3000, 10 + 4 * seed, n_clusters=3, random_state=seed)[0]
+    n_columns, rng = (2, 5, 8)[seed], np.random.default_rng(seed)
+    centres = 8 * rng.permutation(np.eye(5, n_columns) + np.eye(5, n_columns, -2))[:, ::-1]
+    table = make_blobs(1200, centers=np.unique(centres, axis=0), random_state=seed)[0]
+    return np.rint(3 * table) if kind == "whole blobs" else table
+
+
+@pytest.mark.parametrize("level", [1, 2])
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("kind", ["boxes", "blobs", "whole blobs"])
+def test_a_small_change_has_a_small_effect(kind, seed, level):
+    stepper = Stepper(generated(kind, seed))
+    unchanged = stepper.finish().labels_
+    assert unchanged.max() >= 2
+    shown = stepper.level if level == 1 else stepper.step()
+    for name in list(shown.eps)[:2]:
+        for wider, denser in [(0.98, 1), (1.02, 1), (1, 0.98), (1, 1.02)]:
+            eps, min_samples = wider * shown.eps[name], round(denser * shown.min_samples[name])
+            stepper.rerun(eps={name: eps}, min_samples={name: min_samples})
+            assert adjusted_rand_score(unchanged, stepper.finish().labels_) >= 0.9
+
+
+def test_jitter_is_low_for_a_whole_bump_and_high_for_its_tip():
+    rng = np.random.default_rng(0)
+    stepper = Stepper(np.r_[rng.normal(0.5, 0.02, 5000), rng.random(5000)][:, None])
+    (whole,) = stepper.level.clusters
+    (tip,) = stepper.rerun(eps=0.005, min_samples=800).clusters
+    assert whole.jitter < 0.02 < 0.1 < tip.jitter
+
+
+@pytest.mark.parametrize("table", [X, blobs(), {"a": X[:3000], "b": X[3000:]}])
+def test_cuts_describe_the_labels_of_the_models_cut(table):
+    stepper = Stepper(table)
+    stepper.rerun(eps={1: 2 * stepper.density(1).eps})  # the fit's bins are then finer
+    model = stepper.finish()
+    cuts, rows = stepper.cuts(model), X if isinstance(table, dict) else table
+    for n in {1, 2, model.fitted_.n_labels, cuts.most}:
+        labels = model.cut(n, X=rows)
+        groups = cuts.groups(n)
+        assert [group.size for group in groups] == np.bincount(labels[labels >= 0]).tolist()
+        assert len({group.colour for group in groups}) == n
+        (xs, ys), counts = cuts.grid("x0", "x1", n)
+        for label, group in enumerate(groups):
+            own = rows[labels == label]
+            assert set(group.sources) == set(model.predict(own))
+            expected = np.histogram2d(own[:, 0], own[:, 1], [xs, ys])[0]
+            np.testing.assert_array_equal(counts[label], expected)
+            for name, high, median in group.traits[:1]:
+                column = rows[:, int(name[1:])]
+                assert high == (rankdata(column)[labels == label].mean() > len(rows) / 2)
+                assert median == pytest.approx(np.median(column[labels == label]), abs=0.2)

@@ -1,23 +1,35 @@
 """RANK, and the account of each level: its dense regions, ε, μ, quality and jitter."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Collection, Iterable, Sequence
+from operator import itemgetter
 
 import numpy as np
 
 from isc_dask.describing.describe import ranges
+from isc_dask.model.bins import Bins
 from isc_dask.model.levels import DenseRegion, Level, Preference
 from isc_dask.model.region import Region
+from isc_dask.model.settings import Settings
+from isc_dask.search.boxes.standing import NUDGE, jitter
 from isc_dask.search.boxes.steering import steered_windows
 from isc_dask.search.density import peaks
-from isc_dask.search.density.dbscan import dbscan
+from isc_dask.search.density.dbscan import dbscan, neighbours
+from isc_dask.search.density.marginals import WHOLE
 from isc_dask.search.density.scope import Scope
 from isc_dask.search.density.significance import valley_z
 from isc_dask.summaries.boxes import count_chains
 from isc_dask.summaries.rows import Rows
 
-NUDGE = 0.25
-# Places in a window, in half-widths from its centre: flanks, nudged and plain ends, the peak.
-_PLACES = np.array([3, 1 + NUDGE, 1, 1 - NUDGE, 1 / 3])
+# Places in a window, in half-widths from its centre: flanks, nudged and plain ends.
+_PLACES = np.array([3, NUDGE, 1])
+
+Measured = tuple[np.ndarray, DenseRegion]  # a box of (column, lowest code, highest code)
+
+
+def off_the_steps(eps: float, bins: Bins, column: int, histogram: np.ndarray) -> float:
+    """Among whole numbers, an ε with the same neighbours that a small change leaves alone."""
+    return math.floor(eps) + 0.5 if bins.are_whole(column, histogram) else eps
 
 
 def measure(
@@ -27,17 +39,20 @@ def measure(
     (column, low, high), level = box[-1].tolist(), len(box)
     edges, running = scope.bins.edges[column], np.concatenate([[0], histogram[:-1].cumsum()])
     centre, half = (edges[low] + edges[high + 1]) / 2, (edges[high + 1] - edges[low]) / 2
-    ends = np.interp(centre + half * np.outer([-1, 1], _PLACES), edges, running)
-    _, wider, _, narrower, peak = (ends[1] - ends[0]).tolist()
-    size = float(running[high + 1] - running[low])
-    room = np.minimum([edges[low] - edges[0], edges[-1] - edges[high + 1]], 2 * half)
+    places = (centre + half * np.outer([-1, 1], _PLACES)).clip(edges[0], edges[-1])
+    ends = np.interp(places, edges, running)
+    size, room = float(running[high + 1] - running[low]), np.abs(places[:, 0] - places[:, 2])
     flanks = np.abs(ends[:, 0] - ends[:, 2])[room > half / 4] * 2 * half / room[room > half / 4]
     # The geometric mean, because on a steep slope the plain one lies above the window itself.
     plateau = min(float(flanks.prod() ** (1 / len(flanks))), size) if len(flanks) else 0.0
+    widths = (places[1] - places[0])[[2, 1]] / max(2 * half, 1e-300)
+    moved = jitter((ends[1] - ends[0])[[2, 1]], plateau * widths)
     if scope.settings.given(level)[column]:
         eps, min_samples = scope.thresholds(histogram, level, column, rate)
     else:  # midway, in ratio, between the peak's and the plateau's neighbourhoods
-        eps, min_samples = half / 3, np.sqrt(peak * max(plateau / 3, peak / 25))
+        eps = off_the_steps(half / 3, scope.bins, column, histogram)
+        peak = neighbours(histogram, scope.bins, column, eps)[low : high + 1].max()
+        min_samples = np.sqrt(peak * np.clip(plateau * eps / max(half, 1e-300), peak / 25, peak))
         min_samples = scope.settings.least_rows(level)[column] * rate or min_samples
     return DenseRegion(
         dimensions=tuple(box[:, 0].tolist()),
@@ -46,7 +61,7 @@ def measure(
         eps=float(eps),
         min_samples=float(max(round(min_samples / rate), 1)),
         quality=1 - plateau / max(size, 1.0),
-        jitter=min((wider - narrower) / 2 / max(size, 1.0), 1.0),
+        jitter=float(moved.clip(0, 1)),
     )
 
 
@@ -66,15 +81,41 @@ def gather(level: int, regions: Iterable[DenseRegion], names: Sequence[str]) -> 
     )
 
 
-def account_for_levels(
+def _chain(box: np.ndarray, fixed: Collection[tuple], settings: Settings) -> list[tuple]:
+    """A cluster's windows in their order, except that none poses as a user's choice."""
+    chain, left = list[tuple](), list(map(tuple, box.tolist()))
+    while True:
+        allowed = settings.automatic(len(chain) + 1) if chain else settings.seedable()
+        if not (window := next((w for w in left if w in fixed or allowed[w[0]]), None)):
+            return chain
+        chain.append(window)
+        left.remove(window)
+
+
+def _stands_for(window: tuple, other: tuple, table: np.ndarray) -> bool:
+    """Whether these are one window, and one of them only has more of its tails."""
+    (column, low, high), (_, first, last) = window, other
+    counts = table[column] * (column == other[0])
+    both, own, others = (
+        counts[a : b + 1].sum()
+        for a, b in ((max(low, first), min(high, last)), window[1:], other[1:])
+    )
+    return bool(both > max(WHOLE * others, own / 2))
+
+
+def dense_regions(
     rows: Rows,
     scope: Scope,
     table: np.ndarray,
     seeds: Sequence[Region],
+    found: Sequence[Region],
     boxes: Sequence[np.ndarray],
     names: Sequence[str],
-) -> tuple[Level, ...]:
-    """Level 1 is every dense window; level k is the first k windows of each cluster's box."""
+) -> list[Measured]:
+    """Level 1 is every dense window; level k is the first k windows of each cluster's box.
+
+    Each region extends one of the level before. `found` is the regions that the search settled on.
+    """
     settings = scope.settings
     automatic = settings.seedable()
     windows = steered_windows(Region(()), scope, table, np.ones(len(names), bool), 1.0)
@@ -84,24 +125,34 @@ def account_for_levels(
         if automatic[column := seed.windows[0].column]
         and seed.size >= settings.least_rows(1)[column]
     ]
-    firsts = [window[:3] for window in windows]
-    for column, low, high in (box[0].tolist() for box in boxes):
-        if automatic[column] and not any(
-            c == column and a <= (low + high) / 2 <= b for c, a, b in firsts
-        ):
-            firsts.append((column, low, high))
-    found = {
-        1: [measure(np.array([first]), table[first[0]], scope, 1.0, names) for first in firsts]
-    }
+    firsts: list[tuple] = [window[:3] for window in windows]
+    fixed = {window[:3] for region in found for window in region.windows if window.fixed}
+    chains = []
+    for first, *rest in sorted(filter(None, (_chain(box, fixed, settings) for box in boxes))):
+        if first not in firsts:
+            first = next((one for one in firsts if _stands_for(one, first, table)), first)
+            firsts += [first] * (first not in firsts)
+        chains += [np.array([first, *rest])] * bool(rest)
 
-    chains = [box for box in boxes if len(box) > 1]
-    prefixes = [box[: at + 1] for box in chains for at in range(len(box))]
-    histograms = rows.ask(count_chains, chains) if chains else []
-    deeper = {box.tobytes(): (box, h) for box, h in zip(prefixes, histograms, strict=True)}
-    for box, histogram in deeper.values():
-        if len(box) > 1:
-            found.setdefault(len(box), []).append(measure(box, histogram, scope, scope.rate, names))
-    return tuple(gather(level, found[level], names) for level in sorted(found) if found[level])
+    counted = {(first,): table[first[0]] for first in firsts}
+    prefixes = [tuple(map(tuple, box[: at + 1])) for box in chains for at in range(len(box))]
+    counted = (
+        dict(zip(prefixes, rows.ask(count_chains, chains) if chains else [], strict=True)) | counted
+    )
+    return [
+        (
+            box := np.array(key),
+            measure(box, histogram, scope, scope.rate if key[1:] else 1.0, names),
+        )
+        for key, histogram in sorted(counted.items(), key=itemgetter(0))
+    ]
+
+
+def by_level(measured: Sequence[Measured], names: Sequence[str]) -> tuple[Level, ...]:
+    return tuple(
+        gather(level, [region for box, region in measured if len(box) == level], names)
+        for level in sorted({len(box) for box, _ in measured})
+    )
 
 
 def significance(scope: Scope, histograms: np.ndarray) -> np.ndarray:

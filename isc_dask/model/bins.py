@@ -57,6 +57,12 @@ class Bins:
     def code(self, column: int, value: float) -> int:
         return int(self.edges[column, 1 : self.n_bins[column]].searchsorted(value, "right"))
 
+    def are_whole(self, column: int, histogram: np.ndarray) -> bool:
+        """Whether most of these rows are in bins of one whole number each."""
+        means, counts = self.means[column], histogram[:-1]
+        whole = self.single[column] & np.isclose(means, np.rint(means), rtol=0, atol=1e-6)
+        return bool(2 * counts[whole].sum() > counts.sum())
+
     def level_spikes(self, histograms: np.ndarray) -> np.ndarray:
         """Counts fit for judging density: spikes at their neighbours' level, open bins empty."""
         counts = np.multiply(histograms[..., :-1], self.closed, dtype=np.float32)

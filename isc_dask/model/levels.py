@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from isc_dask.model.bins import Bins
+from isc_dask.model.reading import Reading
 from isc_dask.model.text import SHOWN_COLUMNS, counted, format_bounds, format_table
 
 SHOWN_REGIONS = 20
@@ -31,8 +32,8 @@ class DenseRegion:
     """Rows that are dense in as many columns as their level, in the order that these were added.
 
     `eps` and `min_samples` are DBSCAN's for the last column. `quality` is the share of the rows
-    that stand above the plateau beside that column's window. `jitter` is the share of them that
-    come or go when the window is a quarter wider or narrower.
+    that stand above the plateau beside that column's window. `jitter` is the share that it gains,
+    beyond the plateau's, when the window is half as wide again.
     """
 
     dimensions: tuple[int, ...]
@@ -88,6 +89,9 @@ class Level:
 class Density:
     """One column among the rows of a region: their `histogram` over `bins`, the thresholds that
     hold there or else would suit, and the `windows` that the level keeps.
+
+    The windows are in the user's units. `bins` and `eps` are on the scale of the search, which
+    differs for a column that `reading` gives a cofactor.
     """
 
     dimension: int
@@ -97,3 +101,4 @@ class Density:
     eps: float
     min_samples: float
     windows: tuple[tuple[float, float], ...]
+    reading: Reading

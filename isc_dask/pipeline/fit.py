@@ -21,7 +21,7 @@ from isc_dask.model.settings import Settings
 from isc_dask.model.table import Table
 from isc_dask.pipeline import align, findings
 from isc_dask.pipeline.sampling import draw_sample
-from isc_dask.pipeline.search import describe_nodes, search
+from isc_dask.pipeline.search import describe_nodes, search, trace_levels
 from isc_dask.pipeline.totals import Totals, count_totals
 from isc_dask.search import hierarchy
 from isc_dask.search.density import peaks
@@ -83,9 +83,7 @@ def _fit_sites(
         ids = identity.carry_over(previous, totals.assigner, found.replayed)
     clusters = _clusters(totals, candidates, described, ids, names)
     boxes = [one.box for one in described]
-    steps = levels.account_for_levels(
-        searched.rows, searched.scope, found.table, found.seeds, boxes, names
-    )
+    steps = levels.by_level(trace_levels(searched, found, boxes, names), names)
     fitted = Fitted(
         columns=names,
         named=previous.named if previous else table.named,

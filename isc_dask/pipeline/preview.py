@@ -7,15 +7,12 @@ import numpy as np
 
 from isc_dask.backends.backend import Backend
 from isc_dask.backends.threads import one_blas_thread
-from isc_dask.describing import describe
-from isc_dask.describing.levels import account_for_levels
-from isc_dask.describing.rerun import Outcome
+from isc_dask.describing.outcome import Outcome
+from isc_dask.model.reading import Reading
 from isc_dask.model.settings import Settings
-from isc_dask.pipeline.sampling import Sampled, draw_sample, scoped
-from isc_dask.pipeline.search import describe_nodes, search
+from isc_dask.pipeline.sampling import Sampled, draw_sample
+from isc_dask.pipeline.search import describe_nodes, search, trace_levels
 from isc_dask.search import hierarchy
-from isc_dask.search.density.scope import Scope
-from isc_dask.summaries.rows import Rows
 
 FINE_REACH = 4  # bins that were made for one ε can show one this many times smaller
 
@@ -25,43 +22,33 @@ class Counts:
     """A survey, and the smallest ε that its bins can show in each column."""
 
     found: Sampled
-    rows: Rows
-    scope: Scope
     least_eps: np.ndarray
 
     @classmethod
     def take(cls, backend: Backend, settings: Settings) -> "Counts":
         found = draw_sample(backend, settings)
-        bins, (rows, scope) = found.bins, scoped(found, found.rows(), settings)
+        bins = found.bins
         blur, counts = bins.widths * ~bins.single, found.table[:, :-1]
         least = np.quantile(blur, 0.5, axis=1, weights=counts + 1e-9, method="inverted_cdf")
         for column, eps in settings.finest_eps().items():
             least[column] = eps / FINE_REACH
-        return cls(found, rows, scope, least)
+        return cls(found, least)
 
     def shows(self, settings: Settings) -> bool:
         return not (settings.eps < self.least_eps).any()
 
 
-def _count_labels(shard: describe.Labelled) -> np.ndarray:
-    """Per cluster: the sampled rows that it labels, and those that it holds."""
-    labelled = np.bincount(shard.labels + 1, minlength=len(shard.members) + 1)[1:]
-    return np.array([labelled, shard.members.sum(axis=1)])
-
-
-def preview(backend: Backend, found: Sampled, settings: Settings, names: Sequence[str]) -> Outcome:
-    """What `fit` does, but with sizes from the sample in place of a pass over all rows."""
+def preview(
+    backend: Backend, found: Sampled, settings: Settings, names: Sequence[str], reading: Reading
+) -> Outcome:
+    """The steps of `fit`, less its pass over all rows: clusters have their sizes in the sample."""
     with one_blas_thread():
         searched = search(backend, found, settings)
-    everything, chosen = hierarchy.eligible(searched.candidates, found.bins, settings)
-    assigner = hierarchy.select(everything, chosen)
-    labelled, described = describe_nodes(searched, assigner, chosen.tolist())
-    counts = labelled.ask(_count_labels)
-    order, sizes = hierarchy.reporting_order(assigner, counts), counts[1]
-    boxes = [
-        described[at].box for at in order if sizes[at] >= settings.min_cluster_size * found.rate
-    ]
-    steps = account_for_levels(
-        searched.rows, searched.scope, found.table, found.seeds, boxes, names
-    )
-    return Outcome(steps, tuple(describe.ranges(box, found.bins, names) for box in boxes))
+        everything, chosen = hierarchy.eligible(searched.candidates, found.bins, settings)
+        _, described = describe_nodes(
+            searched, hierarchy.select(everything, chosen), chosen.tolist()
+        )
+    least = settings.min_cluster_size * found.rate
+    boxes = [one.box for one in described if one.profile[0].sum() >= least]
+    measured = trace_levels(searched, found, boxes, names)
+    return Outcome(measured, searched.rows, searched.scope, found.table, names, reading)

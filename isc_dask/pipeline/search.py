@@ -3,8 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from isc_dask.backends.backend import Backend, Shards
-from isc_dask.describing import describe
+from isc_dask.describing import describe, levels
 from isc_dask.model.assigner import Assigner
 from isc_dask.model.settings import Settings
 from isc_dask.pipeline import local
@@ -60,3 +62,13 @@ def describe_nodes(
     regions = candidates.regions
     windows = [regions[node].windows if node < len(regions) else () for node in nodes]
     return labelled, describe.describe(labelled, subspaces, windows, assigner.bins)
+
+
+def trace_levels(
+    searched: Searched, found: Sampled, boxes: Sequence[np.ndarray], names: Sequence[str]
+) -> list[levels.Measured]:
+    """The dense regions of every level, on the way to the clusters that have these boxes."""
+    regions = searched.candidates.regions
+    return levels.dense_regions(
+        searched.rows, searched.scope, found.table, found.seeds, regions, boxes, names
+    )

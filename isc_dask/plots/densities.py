@@ -12,6 +12,7 @@ from isc_dask.model.reading import Reading
 from isc_dask.model.text import format_range
 from isc_dask.plots import canvas
 from isc_dask.plots.canvas import BLUE, GREY, INK, VERMILION, Model, Target
+from isc_dask.search.density.dbscan import neighbours
 
 TAIL = 0.005  # of the rows at each end may be off the plot, so that outliers do not squash it
 FEWEST_CELLS, MOST_CELLS = 12, 240
@@ -48,7 +49,9 @@ def _even_cells(
     return edges, np.diff(_rows_below(bins, column, histogram, edges)) / np.diff(edges)
 
 
-def _ticks(reading: Reading, name: str, low: float, high: float) -> tuple[np.ndarray, list[str]]:
+def unit_ticks(
+    reading: Reading, name: str, low: float, high: float
+) -> tuple[np.ndarray, list[str]]:
     """Places on the scale of the search, and round values in the user's units to write there."""
     first, last = reading.to_units(name, [low, high])
     ticks = np.asarray(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(first, last))
@@ -89,10 +92,10 @@ def density(
     ax = canvas.axes(ax, canvas.short_names([name])[0], 2.4)
     low, high = _span([_bulk(bins, column, histogram), *windows])
     if eps is not None and eps > 0:
-        edges = np.linspace(low, high, MOST_CELLS + 1)
-        middles = (edges[:-1] + edges[1:]) / 2
-        below, up_to = _rows_below(bins, column, histogram, np.add.outer([-eps, eps], middles))
-        ax.stairs(up_to - below, edges, fill=True, color=GREY)
+        near = neighbours(histogram, bins, column, eps)  # DBSCAN's own counts
+        if bins.are_whole(column, histogram):  # no row lies between two whole numbers
+            near *= histogram[: len(near)] > 0
+        ax.stairs(near[1:-1], bins.edges[column, 1 : len(near)], fill=True, color=GREY)
         ax.set_ylabel("rows within ε")
         if min_samples is not None:
             ax.axhline(min_samples, color=VERMILION, linestyle="--", label="μ")
@@ -104,7 +107,7 @@ def density(
         ax.axvspan(*window, color=BLUE, alpha=0.25, linewidth=0)
     ax.set_xscale("linear")  # an axis that is drawn again must lose the last column's ticks
     if name in reading.cofactors:
-        ax.set_xticks(*_ticks(reading, name, low, high))
+        ax.set_xticks(*unit_ticks(reading, name, low, high))
     ax.set_xlim(low, high)
     return ax
 
@@ -144,7 +147,7 @@ def cluster(model: Model, label: int = 0, *, ax: Target = None, max_columns: int
             heights = PEAK * heights / (heights.max() or 1) - row
             places = (edges - low) / (high - low)
             ax.stairs(heights, places, baseline=-row, fill=True, color=colour, alpha=OPACITY)
-        ticks, texts = _ticks(fitted.reading, name, low, high)
+        ticks, texts = unit_ticks(fitted.reading, name, low, high)
         _draw_scale(ax, -row, (ticks - low) / (high - low), texts)
         ax.text(1.02, PEAK / 2 - row, format_range(*one.bounds[name]), va="center", size=9)
         labels.append(names[column])

@@ -17,7 +17,7 @@ from isc_dask.summaries.rows import Rows
 
 PROPOSAL_Z = 3.0  # proposals are liberal: only the strict z decides what is kept
 GAMBLE = 1.0  # by which the z of a second window may fall short: a third will confirm it
-MOST_JITTER = 0.15  # a window has settled when refitting moves it by less, in deviations
+MOST_SHIFT = 0.15  # a window has settled when refitting moves it by less, in deviations
 PATIENCE = 6  # rounds without a new column after which an unsettled region is a slope
 MAX_REGIONS = 2_000
 BATCH_CELLS = 2**22  # of histograms asked for at once
@@ -90,7 +90,10 @@ def _advance(
 
     for at, before in enumerate(descents):
         region, still = _refit(before, scope, histograms[at], counts[at])
-        if not region.windows or region.size < scope.settings.fewest_rows(region.fixed) * scope.rate:
+        # A user's window was drawn among its seed's rows, and means nothing without that seed.
+        if not region.windows or region.windows[0].fixed > before.region.windows[0].fixed:
+            continue
+        if region.size < scope.settings.fewest_rows(region.fixed) * scope.rate:
             continue
         lost = sorted(before.region.columns - region.columns)
         dropped, idle_rounds = (*before.dropped, *lost), before.idle_rounds + 1
@@ -138,7 +141,7 @@ def _refit(
         return Region(before.windows, size, size, before.evidence), False
 
     retuned = marginals.retune([window for window in before.windows if not window.fixed], counts)
-    windows, mass, evidence, jitter, weakest = [], size, 0.0, 0.0, math.inf
+    windows, mass, evidence, shift, weakest = [], size, 0.0, 0.0, math.inf
     for old in before.windows:
         if old.fixed:
             windows.append(old)
@@ -149,8 +152,8 @@ def _refit(
             windows.append(new)
             evidence, weakest = evidence + z * z / 2, min(weakest, z)
             mass = min(mass, size * in_bell)
-            jitter = max(jitter, abs(new.mean - old.mean) / old.sd, abs(math.log(new.sd / old.sd)))
-    still = weakest >= strict_z and jitter < MOST_JITTER
+            shift = max(shift, abs(new.mean - old.mean) / old.sd, abs(math.log(new.sd / old.sd)))
+    still = weakest >= strict_z and shift < MOST_SHIFT
     return Region(tuple(windows), size, mass, evidence), still
 
 

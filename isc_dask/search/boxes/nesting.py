@@ -54,8 +54,7 @@ def is_fringe(region: Region, cluster: Region) -> bool:
     """Whether a region is only the few rows of a cluster that one of its windows left out."""
     windows = {window.column: window for window in cluster.windows}
     return (
-        not region.fixed
-        and region.mass < LEAST_OWN * cluster.mass
+        region.mass < LEAST_OWN * cluster.mass
         and region.columns <= cluster.columns
         and _lies_in(windows, [w for w in region.windows if not w.fixed])
     )

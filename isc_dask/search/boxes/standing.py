@@ -26,7 +26,7 @@ TIGHT = 1e-3  # most share of the table that chance would put in it
 def _has_flanks(window: Window, free: np.ndarray, scope: Scope) -> bool:
     """Whether the `free` rows of its column run on past a window, wherever there is room."""
     edges, span = scope.bins.edges[window.column], scope.marginals.spans[window.column]
-    even = free.sum() / max(span, 1e-300)
+    even = float(free.sum()) / max(float(span), 1e-300)
     width = max(FOOT * window.sd, 10 / max(even, 1e-300))  # enough for chance not to empty it
     if width > span:
         return False
@@ -46,6 +46,11 @@ def on_background(regions: Sequence[Region], by_winner: np.ndarray, scope: Scope
     return np.array(shares) > 0.5
 
 
+def jitter(sizes: np.ndarray, chance: np.ndarray) -> np.ndarray:
+    """The share of rows gained beyond chance; the last axis is before and after ε is nudged."""
+    return np.diff(sizes - chance)[..., 0] / np.maximum(sizes[..., 0], 1)
+
+
 def standing_alone(rows: Rows, scope: Scope, regions: Sequence[Region]) -> np.ndarray:
     """Which boxes are clear and tight, and gain few rows beyond chance when ε is nudged."""
     nudged, chance = [], []
@@ -55,8 +60,6 @@ def standing_alone(rows: Rows, scope: Scope, regions: Sequence[Region]) -> np.nd
         for box in (region.box, np.array(wider, np.int64)):
             chance.append(scope.marginals.by_chance(box, region.size))
             nudged.append(box)
-    sizes = rows.ask(count_inside, nudged)
-    beyond_chance = sizes - chance
-    jitter = (beyond_chance[1::2] - beyond_chance[::2]) / np.maximum(sizes[::2], 1)
+    moved = jitter(rows.ask(count_inside, nudged).reshape(-1, 2), np.reshape(chance, (-1, 2)))
     tight = np.array([np.prod([window.share for window in r.windows]) < TIGHT for r in regions])
-    return (jitter <= STILL) & tight & [region.quality >= CLEAR for region in regions]
+    return (moved <= STILL) & tight & [region.quality >= CLEAR for region in regions]

@@ -11,10 +11,15 @@ from isc_dask.search.density.significance import N_WINDOWS, strict_z
 
 
 def neighbours(histogram: np.ndarray, bins: Bins, column: int, eps: float) -> np.ndarray:
-    """For each bin, the rows within ε of its typical value."""
+    """For each bin, the rows within ε of its typical value.
+
+    A bin of several values is taken to be evenly filled, so that counts do not jump by whole bins.
+    """
     n = bins.n_bins[column]
-    counts = histogram[:n].astype(np.float64)
-    return scan.neighbour_counts(bins.means[column, :n], counts, eps * (1 + 1e-9))
+    counts, values, edges = histogram[:n], bins.means[column, :n], bins.edges[column, : n + 1]
+    spread = counts * (~bins.single[column, :n] & bins.closed[column, :n]).astype(np.float64)
+    ends = np.interp([values - eps, values + eps], edges, np.r_[0, spread.cumsum()])
+    return scan.neighbour_counts(values, counts - spread, eps * (1 + 1e-9)) + (ends[1] - ends[0])
 
 
 def dense_threshold(histogram: np.ndarray, marginals: Marginals, column: int, eps: float) -> float:
@@ -44,16 +49,13 @@ def dbscan(
 ) -> tuple[list[tuple[int, int]], int]:
     """DBSCAN's clusters as (lowest, highest) bins, and the number of core rows.
 
-    A border value that two clusters reach goes to the lower one. A bin of several values is taken
-    to be evenly filled, so that counts do not jump by whole bins.
+    A border value that two clusters reach goes to the lower one.
     """
     n, radius = bins.n_bins[column], eps * (1 + 1e-9)
-    counts, values, edges = histogram[:n], bins.means[column, :n], bins.edges[column, : n + 1]
-    filled = ~bins.single[column, :n] & (bins.widths[column, :n] > 0)
-    ends = np.interp([values - eps, values + eps], edges, np.r_[0, (counts * filled).cumsum()])
-    near = neighbours(counts * ~filled, bins, column, eps) + (ends[1] - ends[0])
-    occupied = np.flatnonzero(counts)
-    cores = occupied[near[occupied] >= min_samples]
+    values, edges = bins.means[column, :n], bins.edges[column, : n + 1]
+    filled = ~bins.single[column, :n] & bins.closed[column, :n]
+    occupied = np.flatnonzero(histogram[:n])
+    cores = occupied[neighbours(histogram, bins, column, eps)[occupied] >= min_samples]
     if not len(cores):
         return [], 0
     lowest, highest = np.where(filled, [edges[:-1], edges[1:]], values)
