@@ -33,24 +33,29 @@ def measure(n_rows: int, n_columns: int, repeats: int) -> dict[str, list[float]]
     with timed("open"):
         explorer = explore(X)
     for repeat in range(repeats):
-        with timed("next level, nothing changed"):
+        with timed("next level"):
             explorer.next.click()
         for level in (2, 1):
             with timed(f"level {level}: another column"):
                 explorer.column.index = 1 + repeat % 2
             with timed(f"level {level}: move eps"):
-                explorer.eps.value *= 0.7 + repeat / 100
+                explorer.eps.slider.value *= 0.7 + repeat / 100
             with timed(f"level {level}: move min_samples"):
-                explorer.min_samples.value *= 1.1
+                explorer.min_samples.slider.value *= 1.1
             with timed(f"level {level}: exclude"):
                 explorer.use.value = "never"
-            with timed("next level, after a change"):
+            with timed("next level"):
                 explorer.next.click()
             with timed("back"):
                 explorer.back.click()
             explorer.reset.click()
             if level == 2:
                 explorer.back.click()
+    with timed("finish"):
+        explorer.finish.click()
+    for repeat in range(repeats):
+        with timed("move the cut"):
+            explorer.tree.cut.value = 1 + repeat % 2
     name = explorer.column.value
     with timed("eps finer than the bins"):
         explorer.stepper.rerun(eps={name: explorer.stepper.finest_eps(name) / 2})
