@@ -171,7 +171,7 @@ def test_names_stay_text():
 
 @pytest.mark.parametrize("fill", [0.0, np.nan, np.arange(50) % 2])
 def test_columns_without_a_density_can_be_shown_and_steered(fill):
-    explorer = explore(pd.DataFrame({"flat": fill, "even": np.arange(50.0)}))
+    explorer = explore(pd.DataFrame({"flat": fill, "even": np.linspace(0, 1, 50)}))
     explorer.column.value = "flat"
     explorer.min_samples.slider.value = 4
     assert explorer.stepper.params["min_samples"] == [{"flat": 4}]

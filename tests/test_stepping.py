@@ -117,10 +117,10 @@ def test_back_keeps_choices_and_reset_drops_them():
     first, second = stepper.level, stepper.step()
     changed = stepper.rerun(eps=0.001)
     assert changed != second
-    assert stepper.back() == first
+    assert (stepper.back().level, stepper.params) == (1, {"eps": ["auto", 0.001]})
     assert stepper.step() == changed
     assert stepper.reset() == second
-    assert stepper.params == {}
+    assert (stepper.back(), stepper.params) == (first, {})
 
 
 def test_ranking_within_a_stem_puts_its_clusters_columns_first():
@@ -217,10 +217,10 @@ def test_a_level_extends_only_regions_that_the_one_before_showed(table, scale):
 
 def generated(kind, seed):
     if kind == "boxes":
-        return make_subspace_clusters(3000, 10 + 4 * seed, n_clusters=3, random_state=seed)[0]
-    n_columns, rng = (2, 5, 8)[seed], np.random.default_rng(seed)
-    centres = 8 * rng.permutation(np.eye(5, n_columns) + np.eye(5, n_columns, -2))[:, ::-1]
-    table = make_blobs(1200, centers=np.unique(centres, axis=0), random_state=seed)[0]
+        return make_subspace_clusters(3000, 10 + 4 * (seed % 3), n_clusters=3, random_state=seed)[0]
+    table = make_blobs(
+        1200, (2, 5, 8)[seed % 3], centers=4, center_box=(-15, 15), random_state=seed
+    )[0]
     return np.rint(3 * table) if kind == "whole blobs" else table
 
 

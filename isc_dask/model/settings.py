@@ -1,6 +1,6 @@
 """A user's parameters, resolved to one value per level and column."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -30,6 +30,15 @@ class Settings:
     def steers(self) -> bool:
         """Whether the user fixes any window."""
         return bool(self.included.any() or not np.isnan(self.eps).all())
+
+    def unsteered(self) -> "Settings":
+        """These settings without the windows that the user fixes."""
+        return replace(
+            self,
+            eps=np.full_like(self.eps, np.nan),
+            min_samples=np.where(np.isnan(self.eps), self.min_samples, np.nan),
+            included=np.zeros_like(self.included),
+        )
 
     def row(self, level: int) -> int:
         return min(level, len(self.eps)) - 1

@@ -45,7 +45,7 @@ def fit_locally(
         boxes = [region.box for region in regions]
         members = np.array([inside(sample, box) for box in boxes], bool)
         return LocalFit(regions, boxes, members.reshape(len(boxes), len(sample.codes)))
-    candidates = find_clusters(rows, rows, scope, regions)
+    candidates = find_clusters(rows, rows, scope, regions, regions)
     labelled = describe.label(sample, hierarchy.node_assigner(candidates, bins))
     subspaces = [node.columns for node in candidates.nodes]
     described = describe.describe(LocalRows([labelled]), subspaces, [()] * len(subspaces), bins)

@@ -1,7 +1,7 @@
 """The search across sites: local ISC, merge, broadcast, and refinement on the summed counts."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -48,9 +48,13 @@ def search(
     on_merged()
     sampled = found.rows()
     rows, scope = scoped(found, sampled, settings)
-    regions = find_boxes(rows, scope, found.table, found.seeds, start)
+    regions = own = find_boxes(rows, scope, found.table, found.seeds, start)
+    if settings.steers and settings.seedable().any():
+        # A choice in one column must not decide whether the others get a tree.
+        unsteered = replace(scope, settings=settings.unsteered())
+        own = find_boxes(rows, unsteered, found.table, found.seeds, start)
     thinned = rows.derive(sample.thin, found.base_rate) if found.base_rate < found.rate else rows
-    return Searched(sampled, rows, scope, find_clusters(rows, thinned, scope, regions), fits)
+    return Searched(sampled, rows, scope, find_clusters(rows, thinned, scope, regions, own), fits)
 
 
 def describe_nodes(

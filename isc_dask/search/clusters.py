@@ -40,6 +40,10 @@ class _Boxes:
     def histograms(self) -> np.ndarray:
         return self.won.ask(winners.count_by_winner, len(self.regions))
 
+    @cached_property
+    def sound(self) -> np.ndarray:
+        return standing.on_background(self.regions, self.histograms, self.scope)
+
     def only(self, kept: np.ndarray) -> "_Boxes":
         regions = list(compress(self.regions, kept))
         return self if kept.all() else _Boxes(self.rows, self.thinned, self.scope, regions)
@@ -49,13 +53,20 @@ class _Boxes:
         return np.array([bool(region.columns & columns) for region in self.regions], bool)
 
 
-def find_clusters(rows: Rows, thinned: Rows, scope: Scope, regions: Sequence[Region]) -> Candidates:
-    """`regions` are the boxes found in `rows`. Trees grow in the `thinned` part of that sample."""
+def find_clusters(
+    rows: Rows, thinned: Rows, scope: Scope, regions: Sequence[Region], own: Sequence[Region]
+) -> Candidates:
+    """`regions` are the boxes found in `rows`, and `own` those found without the user's windows.
+
+    The latter decide the views. Trees grow in the `thinned` part of the sample.
+    """
     boxes, n_clusters = _Boxes(rows, thinned, scope, regions), scope.settings.n_clusters
     histograms = boxes.histograms.sum(axis=0)
     fixed = np.array([region.steered for region in regions], bool)
-    sound = standing.on_background(regions, boxes.histograms, scope)
-    views = [view for view in _views(boxes, sound) if scope.settings.seedable()[view].any()]
+    sound, views = (
+        boxes.sound,
+        _views(boxes if own is regions else _Boxes(rows, thinned, scope, own)),
+    )
     if n_clusters and (views or not regions) and not fixed.any():
         view = views[0] if views else _all_columns(histograms, scope)
         groupings = find_groups(boxes.won, histograms, [view], scope, len(regions), n_clusters)
@@ -96,9 +107,9 @@ def _all_columns(histograms: np.ndarray, scope: Scope) -> np.ndarray:
     return np.flatnonzero(scope.settings.viewable() & varied_columns(histograms))
 
 
-def _views(boxes: _Boxes, sound: np.ndarray) -> list[np.ndarray]:
-    """The views that the `sound` boxes leave unexplained."""
-    scope, histograms = boxes.scope, boxes.histograms
+def _views(boxes: _Boxes) -> list[np.ndarray]:
+    """The views that sound boxes leave unexplained, unless the user steers all their columns."""
+    scope, histograms, sound = boxes.scope, boxes.histograms, boxes.sound
     whole, usable = histograms.sum(axis=0), scope.settings.viewable()
     free = whole.copy()
     for at in np.flatnonzero(sound):
@@ -111,7 +122,7 @@ def _views(boxes: _Boxes, sound: np.ndarray) -> list[np.ndarray]:
     everything = _all_columns(whole, scope)
     if not views and not sound.any() and 0 < len(everything) <= FIGURE_COLUMNS:
         return [everything]  # a few dozen rows show no dependence, but may show a gap
-    return views
+    return [view for view in views if scope.settings.seedable()[view].any()]
 
 
 def _are_groups(groupings: Sequence[Grouping], n_boxes: int) -> np.ndarray:
