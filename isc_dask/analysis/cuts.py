@@ -1,7 +1,7 @@
 """What the groups of any cut of a model's tree are like, from one count of a sample."""
 
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import combinations, zip_longest
 
 import numpy as np
 
@@ -138,6 +138,23 @@ class Cuts:
             groups.append(Group(size, tuple(sources), part, separated, traits, colour))
         return groups
 
+    def best_pair(self) -> tuple[str, str]:
+        """The column that best tells the fit's labels apart, and the one that adds most to it.
+
+        Returns
+        -------
+        x, y : str
+        """
+        n = self.fitted.n_labels
+        counts = self._by_label(self._histograms, n)[..., :-1].cumsum(axis=2)
+        # Noise is the only other thing that a lone label can be told from.
+        shares = (counts / np.maximum(counts[..., -1:], 1))[: np.clip(n, 2, TWIGS)]
+        apart = np.array([np.abs(a - b).max(axis=1) for a, b in combinations(shares, 2)])
+        x = int(apart.sum(axis=0).argmax())
+        gains = np.hypot(apart, apart[:, [x]]).clip(max=1).sum(axis=0)
+        gains[x] = -1
+        return self.columns[x], self.columns[gains.argmax()]
+
     def grid(self, x: str, y: str, n_clusters: int) -> tuple[list[np.ndarray], np.ndarray]:
         """The sampled rows of each label, counted in two columns.
 
@@ -163,9 +180,12 @@ class Cuts:
                 (x, y): (list(edges), counts[:, : len(edges[0]) - 1, : len(edges[1]) - 1])
             }
         ends, by_twig = self._grids[x, y]
+        return ends, self._by_label(by_twig, n_clusters)
+
+    def _by_label(self, by_twig: np.ndarray, n_clusters: int) -> np.ndarray:
         by_label = np.zeros((n_clusters + 1, *by_twig.shape[1:]))
         np.add.at(by_label, np.append(self.labels(n_clusters), n_clusters), by_twig)
-        return ends, by_label
+        return by_label
 
     def _traits(self, histograms: np.ndarray) -> tuple[tuple[str, bool, float], ...]:
         """By how surely one of these rows lies above, or below, one of the others."""

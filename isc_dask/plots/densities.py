@@ -105,6 +105,8 @@ def density(
         ax.set_ylabel("rows per unit")
     for window in windows:
         ax.axvspan(*window, color=BLUE, alpha=0.25, linewidth=0)
+        for end in window:  # two windows may touch
+            ax.axvline(end, color=BLUE, linewidth=0.6)
     ax.set_xscale("linear")  # an axis that is drawn again must lose the last column's ticks
     if name in reading.cofactors:
         ax.set_xticks(*unit_ticks(reading, name, low, high))

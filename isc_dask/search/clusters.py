@@ -31,8 +31,8 @@ class _Boxes:
 
     def __init__(self, rows: Rows, thinned: Rows, scope: Scope, regions: Sequence[Region]) -> None:
         self.rows, self.thinned, self.scope, self.regions = rows, thinned, scope, list(regions)
-        shared = nesting.shared_rows(rows, regions)
-        overlaps = nesting.overlaps(regions, shared, scope.marginals.n_rows)
+        self.shared = nesting.shared_rows(rows, regions)
+        overlaps = nesting.overlaps(regions, self.shared, scope.marginals.n_rows)
         self.tables = box_tables(rows, scope, regions, overlaps)
         self.won = thinned.derive(winners.pick_winners, BoxPicker(self.tables))
 
@@ -77,7 +77,9 @@ def find_clusters(
     groupings = find_groups(boxes.won, histograms, views[:MOST_VIEWS], scope, len(regions))
     kept = sound & ~boxes.touching(views)
     if not kept.all():
-        kept |= standing.standing_alone(rows, scope, regions) & ~_are_groups(groupings, len(kept))
+        same = _are_groups(groupings, len(kept))
+        same |= fixed & (boxes.shared.diagonal() < 2 * boxes.shared.T)[:, same].any(axis=1)
+        kept |= standing.standing_alone(rows, scope, regions) & ~same
     candidates = _candidates(boxes.only(kept | fixed), groupings, views)
     # A box that stands only at the user's wish is reported, but takes no label from a tree.
     for at in np.flatnonzero(~kept[kept | fixed] & bool(groupings)):

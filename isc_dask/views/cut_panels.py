@@ -114,29 +114,25 @@ def listing(cuts: Cuts, groups: Sequence[Group], call: str) -> str:
             f"{name} {'high' if high else 'low'} ({_figure(median)})"
             for name, high, median in group.traits[:SHOWN_TRAITS]
         ]
+        sources = first_few(list(map(str, group.sources)), SHOWN_TRAITS)
+        remarks = ["overlapping"] * (not group.separated)
+        if len(groups) != cuts.fitted.n_labels:
+            remarks.append(f"{'part of ' * group.part}the fit's {sources}")
         swatch = element("span", "■ ", style=f"color:{_colour(group)}")
+        share = format_share(group.size / cuts.fitted.n_rows)
         rows.append(
             [
                 element("span", swatch, str(label), style="white-space:nowrap"),
-                f"{group.size:,}",
-                format_share(group.size / cuts.fitted.n_rows),
-                element("div", ", ".join(traits), style="min-width:16em"),
-                "" if group.separated else "overlapping",
-                "part of " * group.part + first_few(list(map(str, group.sources)), SHOWN_TRAITS),
+                f"{group.size:,} ({share})",
+                element("div", ", ".join(traits), panels.note("; ".join(remarks))),
             ]
         )
-    header = ["label", "rows", "share", "stands out by (median)", "border", "in the fit"]
-    code = f"{call}.fit(X)" + (
-        ".labels_" if len(groups) == cuts.fitted.n_labels else f".cut({len(groups)})"
-    )
-    where = (
+    ending = "labels_" if len(groups) == cuts.fitted.n_labels else f"cut({len(groups)})"
+    where = panels.note(
         "These labels are this widget's ",
-        element("code", ".labels"),
+        panels.code(".labels"),
         ", or ",
-        element("code", code),
+        panels.code(f"{call}.fit(X).{ending}"),
     )
-    return str(
-        element(
-            "div", panels.scrolling(table(header, rows, text={0, 3, 4, 5})), panels.note(*where)
-        )
-    )
+    labels = table(["label", "rows", "stands out by (median)"], rows, text={0, 2})
+    return str(element("div", panels.scrolling(labels), where))

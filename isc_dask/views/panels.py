@@ -28,6 +28,10 @@ def note(*parts: str) -> Html:
     return element("div", *parts, style=style)
 
 
+def code(text: str) -> Html:
+    return element("code", text, style="white-space:normal")
+
+
 def as_png(figure: Figure) -> bytes:
     png = io.BytesIO()
     figure.savefig(png, format="png", pil_kwargs={"compress_level": 1})
@@ -154,15 +158,16 @@ def caption(density: Density, choices: Mapping[str, Any], level: int, slow_eps: 
 
 def scrolling(*parts: str) -> Html:
     """In the notebook's own style for tables."""
-    style = "max-height:300px;max-width:100%;overflow:auto;padding:0;line-height:1.3"
-    return element("div", *parts, style=style, **{"class": "jp-RenderedHTMLCommon"})
+    style = "contain:inline-size;max-height:300px;overflow:auto;padding:0;line-height:1.3"
+    left = element("div", *parts, style="width:fit-content")
+    return element("div", left, style=style, **{"class": "jp-RenderedHTMLCommon"})
 
 
 def result(fitted: Fitted) -> str:
     """With clusters, the tree's pane has the labels, so the fit's own table is folded away."""
-    where = note("The fitted model is this widget's ", element("code", ".model"))
+    where = note("The fitted model is this widget's ", code(".model"))
     if not fitted.clusters:
-        cure = note("To divide the rows anyway, use ", element("code", "explore(X, n_clusters=2)"))
+        cure = note("To divide the rows anyway, use ", code("explore(X, n_clusters=2)"))
         return str(element("div", Html(model_html(fitted)), cure, where))
     summary = element("summary", headline(fitted), style="cursor:pointer;line-height:1.4")
     return str(
@@ -193,7 +198,7 @@ def regions(level: Level, params: Mapping[str, Any]) -> str:
         parts.append(scrolling(table(header, rows, text={5})))
     if (hidden := len(level.clusters) - len(rows)) > 0:
         parts.append(element("div", f"and {hidden:,} smaller regions"))
-    return str(element("div", *parts, note("Your choices so far: ", element("code", call(params)))))
+    return str(element("div", *parts, note("Your choices so far: ", code(call(params)))))
 
 
 def problem(error: Exception) -> str:

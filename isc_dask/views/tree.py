@@ -49,7 +49,7 @@ class TreePane(widgets.VBox):
             self.cut.max = cuts.most
             self.cut.value, self.cut.disabled = cuts.fitted.n_labels, cuts.most == 1
             self.x.options = self.y.options = cuts.columns
-            self.x.value, self.y.value = cuts.columns[0], cuts.columns[:2][-1]
+            self.x.value, self.y.value = cuts.best_pair()
             self._draw()
 
     def _draw(self) -> None:
