@@ -43,6 +43,7 @@ class ISC(ClusterMixin, BaseEstimator):
     eps : "auto", float, dict or list
         DBSCAN's ε, in each column's own units: one number, a dict by column name or index, or a
         list of those with one per level. Columns and levels that are left out are automatic.
+        For a column that is searched on an arcsinh scale, it is on that scale.
     min_samples : "auto", int, dict or list
         DBSCAN's μ, in the same forms. Where `eps` is automatic, the fewest rows in a window.
     min_cluster_size : "auto" or int

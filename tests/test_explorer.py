@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,6 +8,8 @@ from sklearn.datasets import make_blobs
 
 from isc_dask import ISC, Stepper, explore, plots
 from isc_dask.datasets import make_subspace_clusters
+from isc_dask.io.inputs import as_table
+from isc_dask.model.reading import Reading
 from isc_dask.views.controls import read_number
 
 X = make_subspace_clusters(4000, 10, n_clusters=2, random_state=0)[0]
@@ -176,3 +180,19 @@ def test_columns_without_a_density_can_be_shown_and_steered(fill):
     explorer.min_samples.slider.value = 4
     assert explorer.stepper.params["min_samples"] == [{"flat": 4}]
     assert explorer.status.value == ""
+
+
+def test_an_arcsinh_column_shows_the_instruments_units_and_says_what_eps_means():
+    rng = np.random.default_rng(0)
+    dye = rng.integers(2, size=2000) * rng.lognormal(9, 0.3, 2000) + rng.normal(0, 40, 2000)
+    table = as_table(pd.DataFrame({"CD4": np.arcsinh(dye / 150)}))
+    explorer = explore(replace(table, reading=Reading(cofactors={"CD4": 150})))
+    explorer.eps.text.value, explorer.min_samples.text.value = "0.1", "20"
+    dim, bright = sorted(explorer.stepper.density("CD4").windows)
+    assert dim[0] < 0 < dim[1] < 1000 < bright[0] < np.exp(9) < bright[1]
+    assert "arcsinh(value / 150)" in explorer.caption.value
+    explorer.finish.click()
+    medians = sorted(
+        group.traits[0][2] for group in explorer.stepper.cuts(explorer.model).groups(2)
+    )
+    assert medians == pytest.approx([0, np.exp(9)], abs=20, rel=0.05)

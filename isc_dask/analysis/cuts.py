@@ -16,6 +16,7 @@ from isc_dask.summaries.sample import Sample, count_groups
 TWIGS = 30  # the finest cut on offer, unless the fit has over half as many labels
 MOST_COLUMNS = 100  # each costs every site a histogram for every twig
 CELLS = 56  # along either side of a picture
+FEWEST_VALUES = 10
 TAIL = 0.01  # of a group's rows at each end may be off a picture
 
 Twigged = tuple[Sample, np.ndarray]  # a sample in some columns, and each row's twig, noise last
@@ -150,9 +151,12 @@ class Cuts:
         # Noise is the only other thing that a lone label can be told from.
         shares = (counts / np.maximum(counts[..., -1:], 1))[: np.clip(n, 2, TWIGS)]
         apart = np.array([np.abs(a - b).max(axis=1) for a, b in combinations(shares, 2)])
-        x = int(apart.sum(axis=0).argmax())
-        gains = np.hypot(apart, apart[:, [x]]).clip(max=1).sum(axis=0)
-        gains[x] = -1
+        # A column of a few values makes a poor axis.
+        n_values = np.count_nonzero(self._histograms.sum(axis=0), axis=1)
+        poor = len(apart) * (n_values < FEWEST_VALUES)
+        x = int((apart.sum(axis=0) - poor).argmax())
+        gains = np.hypot(apart, apart[:, [x]]).clip(max=1).sum(axis=0) - poor
+        gains[x] = -np.inf
         return self.columns[x], self.columns[gains.argmax()]
 
     def grid(self, x: str, y: str, n_clusters: int) -> tuple[list[np.ndarray], np.ndarray]:
@@ -193,6 +197,10 @@ class Cuts:
         wins = own * (2.0 * rest.cumsum(axis=1) - rest - rest.sum(axis=1, keepdims=True))
         lead = wins.sum(axis=1) / np.maximum(histograms[0].sum() * rest.sum(axis=1, dtype=float), 1)
         medians = self._bins.values_at(slice(None), histograms, [0.5])[:, 0]
+        whole = np.isclose(
+            medians, np.rint(medians), rtol=0, atol=1e-9 * np.ptp(self._bins.edges, axis=1)
+        )
+        medians = np.where(whole, np.rint(medians), medians)  # bins carry a rounding error
         reading, names = self.fitted.reading, self.columns
         return tuple(
             (names[at], bool(lead[at] > 0), float(reading.to_units(names[at], medians[at])))

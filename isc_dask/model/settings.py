@@ -51,6 +51,13 @@ class Settings:
         """Which columns the search may window for itself at this level."""
         return ~self.given(level) & ~self.excluded[self.row(level)]
 
+    def steered(self, level: int, unused: np.ndarray) -> np.ndarray:
+        """Which of these columns the user's choices window at this level."""
+        row = self.row(level)
+        if (forced := self.included[row] & unused).any():
+            return forced
+        return self.given(level) & unused & ~self.excluded[row]
+
     def seedable(self) -> np.ndarray:
         """Which columns the search may start from: none, if the user includes any at level 1."""
         return self.automatic(1) & ~self.included[0].any()

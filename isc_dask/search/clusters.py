@@ -23,6 +23,7 @@ from isc_dask.summaries import winners
 from isc_dask.summaries.points import FIGURE_COLUMNS
 from isc_dask.summaries.rows import Rows
 
+RARE = 0.02  # share of the rows: a tree in many columns may pass over a smaller cluster
 MOST_VIEWS = 16
 
 
@@ -42,7 +43,11 @@ class _Boxes:
 
     @cached_property
     def sound(self) -> np.ndarray:
-        return standing.on_background(self.regions, self.histograms, self.scope)
+        sound = standing.on_background(self.regions, self.histograms, self.scope)
+        n_columns = len(_all_columns(self.histograms.sum(axis=0), self.scope))
+        if 0 < n_columns <= FIGURE_COLUMNS:  # a tree can draw it
+            sound &= np.array([len(r.windows) < n_columns for r in self.regions], bool)
+        return sound
 
     def only(self, kept: np.ndarray) -> "_Boxes":
         regions = list(compress(self.regions, kept))
@@ -56,35 +61,29 @@ class _Boxes:
 def find_clusters(
     rows: Rows, thinned: Rows, scope: Scope, regions: Sequence[Region], own: Sequence[Region]
 ) -> Candidates:
-    """`regions` are the boxes found in `rows`, and `own` those found without the user's windows.
-
-    The latter decide the views. Trees grow in the `thinned` part of the sample.
+    """`regions` are the boxes found in `rows`, and `own` those found without the user's windows,
+    which decide the views. Trees grow in the `thinned` part of that sample.
     """
     boxes, n_clusters = _Boxes(rows, thinned, scope, regions), scope.settings.n_clusters
     histograms = boxes.histograms.sum(axis=0)
     fixed = np.array([region.steered for region in regions], bool)
-    sound, views = (
-        boxes.sound,
-        _views(boxes if own is regions else _Boxes(rows, thinned, scope, own)),
-    )
+    views = _views(boxes if own is regions else _Boxes(rows, thinned, scope, own))
     if n_clusters and (views or not regions) and not fixed.any():
         view = views[0] if views else _all_columns(histograms, scope)
         groupings = find_groups(boxes.won, histograms, [view], scope, len(regions), n_clusters)
         return _candidates(boxes.only(fixed), groupings, views)
     if n_clusters:
-        return _counted(boxes.only(fixed if views else fixed | sound), n_clusters)
+        return _counted(boxes.only(fixed if views else fixed | boxes.sound), n_clusters)
 
     groupings = find_groups(boxes.won, histograms, views[:MOST_VIEWS], scope, len(regions))
-    kept = sound & ~boxes.touching(views)
+    kept = boxes.sound & ~boxes.touching(views)
     if not kept.all():
-        same = _are_groups(groupings, len(kept))
-        same |= fixed & (boxes.shared.diagonal() < 2 * boxes.shared.T)[:, same].any(axis=1)
+        same = _are_groups(boxes, groupings)
+        same |= fixed & (boxes.shared.diagonal() < 2 * boxes.shared)[:, same].any(axis=1)
         kept |= standing.standing_alone(rows, scope, regions) & ~same
     candidates = _candidates(boxes.only(kept | fixed), groupings, views)
     # A box that stands only at the user's wish is reported, but takes no label from a tree.
-    for at in np.flatnonzero(~kept[kept | fixed] & bool(groupings)):
-        candidates.nodes[at] = replace(candidates.nodes[at], yields=True)
-    return candidates
+    return replace(candidates, yielding=tuple(np.flatnonzero(~kept[kept | fixed] & any(groupings))))
 
 
 def _counted(boxes: _Boxes, n_clusters: int) -> Candidates:
@@ -127,12 +126,19 @@ def _views(boxes: _Boxes) -> list[np.ndarray]:
     return [view for view in views if scope.settings.seedable()[view].any()]
 
 
-def _are_groups(groupings: Sequence[Grouping], n_boxes: int) -> np.ndarray:
-    """Which boxes a tree has found too, as most of a group that a valley parts."""
-    found = np.zeros(n_boxes, bool)
+def _are_groups(boxes: _Boxes, groupings: Sequence[Grouping]) -> np.ndarray:
+    """Which boxes are a tree's to find: much of a group that a valley parts, most of the table, or
+    in nearly all of the tree's columns, so that they hide in none.
+    """
+    sizes = boxes.histograms[:, 0].sum(axis=1)
+    found = 2 * sizes[:-1] > sizes.sum()
     for grouping in groupings:
+        view = set(grouping.tree.space.columns.tolist())
+        if len(view) > FIGURE_COLUMNS:
+            broad = [4 * len(region.columns & view) > 3 * len(view) for region in boxes.regions]
+            found |= broad & (sizes[:-1] > RARE * sizes.sum())
         for node, shared in zip(grouping.nodes, grouping.shared, strict=False):
-            found |= node.separated & (2 * shared > node.size)
+            found |= node.separated & (4 * shared > node.size)
     return found
 
 

@@ -19,7 +19,6 @@ class Node:
     parents: tuple[int, ...] = ()
     separated: bool = True
     reported: bool = True
-    yields: bool = False  # it labels only the rows that no other cluster holds
 
 
 @dataclass(frozen=True)
@@ -36,6 +35,7 @@ class Candidates:
     nodes: list[Node]
     dependent: list[int]
     ceilings: tuple[str, ...]
+    yielding: tuple[int, ...] = ()  # nodes that label only the rows that no other one holds
 
 
 def joined(boxes: list[Node], histograms: np.ndarray, n_clusters: int) -> list[Node]:

@@ -55,11 +55,12 @@ def tree(cuts: Cuts, groups: Sequence[Group]) -> bytes:
         places.append(sum(places[node] for node in pair) / 2)
         heights.append(height)
     line([places[-1]] * 2, [heights[-1], most], labels[-1])
-    for label in range(n):
+    for at, label in enumerate(dict.fromkeys(labels[twig] for twig in order)):
         own = [place for place, one in zip(places[:most], labels, strict=False) if one == label]
-        ax.text(np.mean(own), -most / 50, str(label), ha="center", va="top", size=min(10, 200 / n))
+        drop = 0.02 + 0.05 * (at % 2) * (n > 10)  # numbers of two digits need two lines
+        ax.text(np.mean(own), -most * drop, str(label), ha="center", va="top", size=min(9, 360 / n))
     ax.axhline(cut, color=canvas.VERMILION, linestyle="--", linewidth=1)
-    ax.set(xlim=(-1, most), ylim=(-most / 10, most))
+    ax.set(xlim=(-1, most), ylim=(-most / 8, most))
     ax.set_axis_off()
     return panels.as_png(figure)
 
@@ -82,6 +83,7 @@ def scatter(cuts: Cuts, groups: Sequence[Group], x: str, y: str) -> bytes:
                 )
                 halo = [withStroke(linewidth=2.5, foreground="white")]
                 ax.text(across, up, str(label), ha="center", va="center", path_effects=halo)
+    ax.locator_params(nbins=5)
     for axis, name, edges in ((ax.xaxis, x, xs), (ax.yaxis, y, ys)):
         axis.set_label_text(canvas.short_names([name])[0])
         if name in cuts.fitted.reading.cofactors and edges[-1] > edges[0]:
@@ -102,16 +104,12 @@ def caption(cuts: Cuts, groups: Sequence[Group]) -> str:
     return str(panels.note(text))
 
 
-def _figure(value: float) -> str:
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{round(value, 12):z.3g}"
-
-
 def listing(cuts: Cuts, groups: Sequence[Group], call: str) -> str:
     """The labels of this cut, and the code that gives them."""
     rows = []
     for label, group in enumerate(groups):
         traits = [
-            f"{name} {'high' if high else 'low'} ({_figure(median)})"
+            f"{name} {'high' if high else 'low'} ({panels.figure_text(median)})"
             for name, high, median in group.traits[:SHOWN_TRAITS]
         ]
         sources = first_few(list(map(str, group.sources)), SHOWN_TRAITS)
@@ -124,7 +122,12 @@ def listing(cuts: Cuts, groups: Sequence[Group], call: str) -> str:
             [
                 element("span", swatch, str(label), style="white-space:nowrap"),
                 f"{group.size:,} ({share})",
-                element("div", ", ".join(traits), panels.note("; ".join(remarks))),
+                element(
+                    "div",
+                    ", ".join(traits),
+                    panels.note("; ".join(remarks)),
+                    style="overflow-wrap:anywhere",
+                ),
             ]
         )
     ending = "labels_" if len(groups) == cuts.fitted.n_labels else f"cut({len(groups)})"
@@ -135,4 +138,4 @@ def listing(cuts: Cuts, groups: Sequence[Group], call: str) -> str:
         panels.code(f"{call}.fit(X).{ending}"),
     )
     labels = table(["label", "rows", "stands out by (median)"], rows, text={0, 2})
-    return str(element("div", panels.scrolling(labels), where))
+    return str(element("div", panels.scrolling(labels, height=560), where))

@@ -32,6 +32,13 @@ def code(text: str) -> Html:
     return element("code", text, style="white-space:normal")
 
 
+def figure_text(value: float) -> str:
+    """Three digits or a whole number, without a comma in what may be a year."""
+    if 100 <= abs(value) < 1e9:
+        return f"{value:,.0f}" if abs(value) >= 1e4 else f"{value:.0f}"
+    return f"{value:z.3g}"
+
+
 def as_png(figure: Figure) -> bytes:
     png = io.BytesIO()
     figure.savefig(png, format="png", pil_kwargs={"compress_level": 1})
@@ -85,6 +92,8 @@ class Picture:
                 min_samples=one.min_samples,
                 reading=one.reading,
             )
+            if one.column not in one.reading.cofactors:
+                ax.locator_params("x", nbins=6)
             if 0 < (lowest := _lowest_window(one)) < FAINT * ax.get_ylim()[1]:
                 ax.set_ylim(bottom=min(lowest / 10, one.min_samples / 2))
                 ax.set_yscale("log")
@@ -92,8 +101,8 @@ class Picture:
                 ax.yaxis.set(major_formatter="{x:,.10g}", minor_locator=NullLocator())
             if ax is not self.large:
                 ax.set_axis_off()
-                name = canvas.as_text(canvas.shorten(one.column, 13))
-                ax.set_title(name, loc="left", size=9, weight="bold" if one is chosen else "normal")
+                name = canvas.as_text(canvas.shorten(one.column, 12))
+                ax.set_title(name, loc="left", size=8, weight="bold" if one is chosen else "normal")
         self.large.annotate(
             "μ",
             (1, chosen.min_samples),
@@ -156,9 +165,9 @@ def caption(density: Density, choices: Mapping[str, Any], level: int, slow_eps: 
     return str(note(text))
 
 
-def scrolling(*parts: str) -> Html:
+def scrolling(*parts: str, height: int = 300) -> Html:
     """In the notebook's own style for tables."""
-    style = "contain:inline-size;max-height:300px;overflow:auto;padding:0;line-height:1.3"
+    style = f"contain:inline-size;max-height:{height}px;overflow:auto;padding:0;line-height:1.3"
     left = element("div", *parts, style="width:fit-content")
     return element("div", left, style=style, **{"class": "jp-RenderedHTMLCommon"})
 
@@ -184,7 +193,7 @@ def regions(level: Level, params: Mapping[str, Any]) -> str:
     rows = [
         [
             f"{region.size:,}",
-            f"{region.eps:.3g}",
+            figure_text(region.eps),
             f"{region.min_samples:,.0f}",
             f"{region.quality:.2f}",
             f"{region.jitter:.2f}",

@@ -90,9 +90,8 @@ def _advance(
 
     for at, before in enumerate(descents):
         region, still = _refit(before, scope, histograms[at], counts[at])
-        # A user's window was drawn among its seed's rows, and means nothing without that seed.
         if not region.windows or region.windows[0].fixed > before.region.windows[0].fixed:
-            continue
+            continue  # a user's window means nothing without the seed that it was drawn in
         if region.size < scope.settings.fewest_rows(region.fixed) * scope.rate:
             continue
         lost = sorted(before.region.columns - region.columns)

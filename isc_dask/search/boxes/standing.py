@@ -18,15 +18,15 @@ from isc_dask.summaries.rows import Rows
 
 SPARSE = 0.05  # of an even spread's rows, that a background has on either side of a window
 NUDGE = 1.5  # the factor by which ε is widened to measure jitter
-STILL = 0.15  # most jitter of a box that stands alone; an arc or a slope gains far more
-CLEAR = 0.75  # its least quality
-TIGHT = 1e-3  # most share of the table that chance would put in it
+STILL = 0.3  # most jitter of a box that stands alone; an arc or a slope gains far more
+CLEAR = 0.6  # its least quality
+TIGHT = 0.2  # most share of the other rows in its typical window
 
 
 def _has_flanks(window: Window, free: np.ndarray, scope: Scope) -> bool:
     """Whether the `free` rows of its column run on past a window, wherever there is room."""
     edges, span = scope.bins.edges[window.column], scope.marginals.spans[window.column]
-    even = float(free.sum()) / max(float(span), 1e-300)
+    even = free.sum() / max(span, 1e-300)
     width = max(FOOT * window.sd, 10 / max(even, 1e-300))  # enough for chance not to empty it
     if width > span:
         return False
@@ -61,5 +61,5 @@ def standing_alone(rows: Rows, scope: Scope, regions: Sequence[Region]) -> np.nd
             chance.append(scope.marginals.by_chance(box, region.size))
             nudged.append(box)
     moved = jitter(rows.ask(count_inside, nudged).reshape(-1, 2), np.reshape(chance, (-1, 2)))
-    tight = np.array([np.prod([window.share for window in r.windows]) < TIGHT for r in regions])
+    tight = np.array([np.median([window.share for window in r.windows]) < TIGHT for r in regions])
     return (moved <= STILL) & tight & [region.quality >= CLEAR for region in regions]

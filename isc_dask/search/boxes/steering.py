@@ -1,5 +1,7 @@
 """The windows that a user's ε, μ and columns call for."""
 
+from functools import partial
+
 import numpy as np
 
 from isc_dask.model.region import Region, Window
@@ -17,13 +19,8 @@ def steered_windows(
     settings, level = scope.settings, len(region.windows) + 1
     if not settings.steers or level > settings.max_dimensions:
         return []
-    row = settings.row(level)
-    forced = settings.included[row] & unused
-    candidates = (
-        forced if forced.any() else settings.given(level) & unused & ~settings.excluded[row]
-    )
-    ranked = []
-    for column in np.flatnonzero(candidates).tolist():
+    forced, ranked = settings.included[row := settings.row(level)] & unused, []
+    for column in np.flatnonzero(settings.steered(level, unused)).tolist():
         histogram = histograms[column]
         eps, min_samples = scope.thresholds(histogram, level, column, rate)
         runs, preferring = dbscan(histogram, scope.bins, column, eps, min_samples)
@@ -31,15 +28,10 @@ def steered_windows(
             runs = [tuple(scope.bins.quantiles(histogram, [0.0, 1.0]).tolist())]
         if level > 1 and not forced[column] and np.isnan(settings.min_samples[row, column]):
             # With μ left to us, a run must be this region's own, not another cluster crossing it.
-            enrichment = scope.marginals.enrichment
-            runs = [
-                (low, high)
-                for low, high in runs
-                if enrichment(histogram[:-1], column, low, high + 1) > scope.strict_z
-            ]
+            z = partial(scope.marginals.enrichment, histogram[:-1], column)
+            runs = [(low, high) for low, high in runs if z(low, high + 1) > scope.strict_z]
         if runs:
-            windows = [scope.marginals.fixed_window(column, *run) for run in runs]
-            ranked.append((preferring, windows))
+            ranked.append((preferring, [scope.marginals.fixed_window(column, *r) for r in runs]))
     ranked.sort(key=lambda item: -item[0])
     followed = ranked if level == 1 or forced.any() else ranked[:1]
     return [window for _, windows in followed for window in windows]

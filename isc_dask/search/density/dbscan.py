@@ -11,10 +11,7 @@ from isc_dask.search.density.significance import N_WINDOWS, strict_z
 
 
 def neighbours(histogram: np.ndarray, bins: Bins, column: int, eps: float) -> np.ndarray:
-    """For each bin, the rows within ε of its typical value.
-
-    A bin of several values is taken to be evenly filled, so that counts do not jump by whole bins.
-    """
+    """For each bin, the rows within ε of its typical value. A bin of several is evenly filled."""
     n = bins.n_bins[column]
     counts, values, edges = histogram[:n], bins.means[column, :n], bins.edges[column, : n + 1]
     spread = counts * (~bins.single[column, :n] & bins.closed[column, :n]).astype(np.float64)
