@@ -279,7 +279,7 @@ class Stepper:
     @property
     def _gone(self) -> np.ndarray:
         """Which columns an earlier level excluded."""
-        return self._settings.excluded[: self.level.level - 1].any(axis=0)
+        return np.asarray(self._settings.excluded[: self.level.level - 1].any(axis=0))
 
     def _check_open(self) -> None:
         if not self._counts:

@@ -134,7 +134,7 @@ def dense_regions(
             firsts += [first] * (first not in firsts)
         chains += [np.array([first, *rest])] * bool(rest)
 
-    counted = {(first,): table[first[0]] for first in firsts}
+    counted: dict[tuple, np.ndarray] = {(first,): table[first[0]] for first in firsts}
     prefixes = [tuple(map(tuple, box[: at + 1])) for box in chains for at in range(len(box))]
     counted = (
         dict(zip(prefixes, rows.ask(count_chains, chains) if chains else [], strict=True)) | counted

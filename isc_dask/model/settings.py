@@ -32,11 +32,11 @@ class Settings:
         return bool(self.included.any() or not np.isnan(self.eps).all())
 
     def unsteered(self) -> "Settings":
-        """These settings without the windows that the user fixes."""
+        """These settings without the user's ε, μ and included columns."""
         return replace(
             self,
             eps=np.full_like(self.eps, np.nan),
-            min_samples=np.where(np.isnan(self.eps), self.min_samples, np.nan),
+            min_samples=np.full_like(self.min_samples, np.nan),
             included=np.zeros_like(self.included),
         )
 

@@ -49,8 +49,8 @@ def search(
     sampled = found.rows()
     rows, scope = scoped(found, sampled, settings)
     regions = own = find_boxes(rows, scope, found.table, found.seeds, start)
-    if settings.steers and settings.seedable().any():
-        # A choice in one column must not decide whether the others get a tree.
+    if (settings.steers or (settings.min_samples > 0).any()) and settings.seedable().any():
+        # A choice of windows must not decide which columns get a tree.
         unsteered = replace(scope, settings=settings.unsteered())
         own = find_boxes(rows, unsteered, found.table, found.seeds, start)
     thinned = rows.derive(sample.thin, found.base_rate) if found.base_rate < found.rate else rows

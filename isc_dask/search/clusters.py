@@ -32,8 +32,8 @@ class _Boxes:
 
     def __init__(self, rows: Rows, thinned: Rows, scope: Scope, regions: Sequence[Region]) -> None:
         self.rows, self.thinned, self.scope, self.regions = rows, thinned, scope, list(regions)
-        self.shared = nesting.shared_rows(rows, regions)
-        overlaps = nesting.overlaps(regions, self.shared, scope.marginals.n_rows)
+        shared = nesting.shared_rows(rows, regions)
+        overlaps = nesting.overlaps(regions, shared, scope.marginals.n_rows)
         self.tables = box_tables(rows, scope, regions, overlaps)
         self.won = thinned.derive(winners.pick_winners, BoxPicker(self.tables))
 
@@ -78,9 +78,10 @@ def find_clusters(
     groupings = find_groups(boxes.won, histograms, views[:MOST_VIEWS], scope, len(regions))
     kept = boxes.sound & ~boxes.touching(views)
     if not kept.all():
-        same = _are_groups(boxes, groupings)
-        same |= fixed & (boxes.shared.diagonal() < 2 * boxes.shared)[:, same].any(axis=1)
-        kept |= standing.standing_alone(rows, scope, regions) & ~same
+        parted = any(node.separated for grouping in groupings for node in grouping.nodes)
+        slices = fixed & parted & [not any(map(region.resembles, own)) for region in regions]
+        alone = standing.standing_alone(rows, scope, regions)
+        kept |= alone & ~slices & ~_are_groups(boxes, groupings)
     candidates = _candidates(boxes.only(kept | fixed), groupings, views)
     # A box that stands only at the user's wish is reported, but takes no label from a tree.
     return replace(candidates, yielding=tuple(np.flatnonzero(~kept[kept | fixed] & any(groupings))))

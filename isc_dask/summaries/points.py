@@ -90,9 +90,7 @@ def sum_pieces(shard: Placed, centres: np.ndarray) -> np.ndarray:
     return sum_moments(shard.points, kernels.nearest_pieces(shard.points, centres)[0], len(centres))
 
 
-def sum_links(
-    shard: Placed, centres: np.ndarray, blurs: np.ndarray, says: np.ndarray, n_links: int
-) -> LinkSums:
+def sum_links(shard: Placed, centres: np.ndarray, blurs: np.ndarray, says: np.ndarray, n_links: int) -> LinkSums:
     links = np.zeros((len(centres), len(centres)), np.int64)
     nearest = kernels.link_pieces(shard.points, centres, blurs, says, n_links, links)
     keys = np.flatnonzero(links)

@@ -120,7 +120,7 @@ class Explorer(widgets.VBox):
         self._on_change(self.use, self._set_use)
         self.eps.connect(self._on_change, lambda eps: self._steer(eps, self._thresholds[1]))
         self.min_samples.connect(self._on_change, lambda mu: self._steer(self._thresholds[0], mu))
-        self.tabs.observe(lambda tab: tab.new == TREE and self._act(self._finish), "selected_index")
+        self.tabs.observe(self._open_tab, "selected_index")
 
         self.status.layout.min_height = "28px"  # so that a message moves no control
         super().__init__([self.status, self.tabs], layout={"max_width": "1100px"})
@@ -168,6 +168,10 @@ class Explorer(widgets.VBox):
                     self._redraw()
             finally:
                 self._busy, self.status.value = False, message
+
+    def _open_tab(self, change: Any) -> None:
+        if change.new == TREE:
+            self._act(self._finish)
 
     def _finish(self) -> None:
         if self.model is None or self._fitted_params != self.stepper.params:

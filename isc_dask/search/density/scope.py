@@ -33,7 +33,7 @@ class Scope:
 
     @property
     def least_rows(self) -> float:
-        """The fewest sampled rows that a cluster of the search's own may have."""
+        """The fewest sampled rows of a cluster that the search finds for itself."""
         return self.settings.fewest_rows(fixed=False) * self.rate
 
     @cached_property

@@ -35,9 +35,7 @@ def _polished_level(graph: Graph, groups: np.ndarray) -> tuple[np.ndarray, float
     if len(live := np.flatnonzero(shares)) < 2:
         return groups, -1.0
     nearest = (mixture.apart[np.ix_(live, live)] + APART * np.eye(len(live))).min()
-    return groups, inside_share(graph, groups) - BALANCE * shares @ shares - CROWDING * (
-        APART - nearest
-    )
+    return groups, inside_share(graph, groups) - BALANCE * shares @ shares - CROWDING * (APART - nearest)
 
 
 def vote(graph: Graph, cores: np.ndarray, n_groups: int | None) -> np.ndarray:
@@ -60,15 +58,11 @@ def vote(graph: Graph, cores: np.ndarray, n_groups: int | None) -> np.ndarray:
     votes = np.exp((np.array(scores) - max(scores)) / NEAR_TIE)
     best = np.argsort(-votes, kind="stable")[: 5 * REDRAWS]
     votes = np.sqrt(votes / votes[best].sum()).astype(np.float32)
-    members = np.hstack(
-        [np.eye(levels[at].max() + 1, dtype="f4")[levels[at]] * votes[at] for at in best]
-    )
+    members = np.hstack([np.eye(levels[at].max() + 1, dtype="f4")[levels[at]] * votes[at] for at in best])
     return members @ members.T
 
 
-def majority(
-    graph: Graph, together: np.ndarray, cores: np.ndarray, n_groups: int | None
-) -> np.ndarray:
+def majority(graph: Graph, together: np.ndarray, cores: np.ndarray, n_groups: int | None) -> np.ndarray:
     """The groups whose pieces most votes put `together`, or else the `n_groups` most like that."""
     sizes = graph.pieces.sizes
     distances = (1 - together).clip(min=0) + (not n_groups) * (cores[:, None] != cores)

@@ -52,9 +52,7 @@ def divide(
         division = _in_pieces(view, graph, linkage, groups, n_groups is None)
     else:
         incomplete = bool(histograms[view.space.columns, -1].any())
-        division = yield from _polished(
-            view, graph, linkage, groups, n_groups, least_rows, incomplete
-        )
+        division = yield from _polished(view, graph, linkage, groups, n_groups, least_rows, incomplete)
     if n_groups or division.separated.any():
         return division
     if BELL and (yield from one_bell_explains(view.space.columns, histograms)):
@@ -110,9 +108,7 @@ def _polished(
         if n_groups in (None, agreed.max() + 1):
             groups = agreed
     mixture = polish.polish_pieces(graph, groups, 1)
-    polished = yield from polish.polish_rows(
-        view, graph, mixture, least_rows, bool(n_groups), incomplete
-    )
+    polished = yield from polish.polish_rows(view, graph, mixture, least_rows, bool(n_groups), incomplete)
     if polished is None:
         return _in_pieces(view, graph, linkage, groups, False)
     mixture, sums = polished

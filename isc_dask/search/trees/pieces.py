@@ -169,9 +169,7 @@ def link_pieces(view: View, pieces: Pieces, full: bool) -> Inquiry[Graph]:
     first, second = np.divmod(sums.links.keys, n)
     links[first, second] = links[second, first] = sums.links.counts * unit / WHOLE**4
     counted = Pieces.of(sums.moments)
-    pieces = Pieces(
-        counted.sizes * says * unit / WHOLE**2, counted.centres, counted.variances + blur
-    )
+    pieces = Pieces(counted.sizes * says * unit / WHOLE**2, counted.centres, counted.variances + blur)
     spare = counted.sizes - pieces.sizes
     products = sums.products - pieces.centres.T * spare @ pieces.centres
     return Graph(pieces, links, products, sums.products, full).only(np.flatnonzero(pieces.sizes))
