@@ -22,17 +22,14 @@ def neighbours(histogram: np.ndarray, bins: Bins, column: int, eps: float) -> np
 def dense_threshold(histogram: np.ndarray, marginals: Marginals, column: int, eps: float) -> float:
     """An automatic μ for a given ε: clearly more rows than a typical ε-neighbourhood holds."""
     bins, table = marginals.bins, marginals.counts[column]
-    total = max(table.sum(), 1.0)
-    median = 0.0
+    total, median = max(table.sum(), 1.0), 0.0
     # Clusters in this column lower the table's median, but not that of a region outside them.
     for counts in (table, histogram[:-1]):
         near = neighbours(counts, bins, column, eps) / max(counts.sum(), 1.0)
         order = near.argsort()
         middle = counts[order].cumsum().searchsorted(counts.sum() / 2)
         median = max(median, near[order[min(middle, len(order) - 1)]])
-    low, high = np.interp(
-        (0.01 * total, 0.99 * total), marginals.running[column], bins.edges[column]
-    )
+    low, high = np.interp(total * np.r_[0.01, 0.99], marginals.running[column], bins.edges[column])
     # A bell's median row sees 1.5 times the even share, and its peak 1.25 times that. The median
     # of a column that is mostly clusters is no background, so it is capped near the former.
     share = min(median, 1.6 * 2 * eps / max(high - low, 1e-300))
