@@ -270,9 +270,10 @@ def test_dbscans_clusters_in_one_column_are_reported_beside_automatic_columns(ot
 
 @pytest.mark.parametrize("min_samples", [20, 150, 5000])
 @pytest.mark.parametrize("eps", [0.1, 0.5, 3])
-def test_a_choice_in_one_column_leaves_the_others_working(eps, min_samples):
+@pytest.mark.parametrize("n_clusters", ["auto", 4])
+def test_a_choice_in_one_column_leaves_the_others_working(eps, min_samples, n_clusters):
     X, y = make_blobs(1200, centers=8 * np.eye(4), random_state=0)
-    model = ISC(eps={0: eps}, min_samples={0: min_samples}).fit(X)
+    model = ISC(n_clusters=n_clusters, eps={0: eps}, min_samples={0: min_samples}).fit(X)
     assert adjusted_rand_score(y, model.labels_) > 0.95
 
 

@@ -68,12 +68,13 @@ def find_clusters(
     histograms = boxes.histograms.sum(axis=0)
     fixed = np.array([region.steered for region in regions], bool)
     views = _views(boxes if own is regions else _Boxes(rows, thinned, scope, own))
-    if n_clusters and (views or not regions) and not fixed.any():
+    if n_clusters and (views or not regions):
         view = views[0] if views else _all_columns(histograms, scope)
         groupings = find_groups(boxes.won, histograms, [view], scope, len(regions), n_clusters)
-        return _candidates(boxes.only(fixed), groupings, views)
+        candidates = _candidates(boxes.only(fixed), groupings, views)
+        return replace(candidates, yielding=tuple(range(fixed.sum())))
     if n_clusters:
-        return _counted(boxes.only(fixed if views else fixed | boxes.sound), n_clusters)
+        return _counted(boxes.only(fixed | boxes.sound), n_clusters)
 
     groupings = find_groups(boxes.won, histograms, views[:MOST_VIEWS], scope, len(regions))
     kept = boxes.sound & ~boxes.touching(views)

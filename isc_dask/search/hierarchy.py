@@ -44,8 +44,8 @@ def node_assigner(candidates: Candidates, bins: Bins) -> Assigner:
         strengths[:n_boxes][np.isin(views[:n_boxes], views[:n_boxes][above])] += strengths[
             tree.nodes[0]
         ]
-    yields = np.isin(np.arange(len(nodes)), candidates.yielding)
-    order = np.lexsort((-weights, -n_columns, -within.sum(axis=1), views, -strengths, yields))
+    strengths[list(candidates.yielding)] = -1
+    order = np.lexsort((-weights, -n_columns, -within.sum(axis=1), views, -strengths))
     trees = sorted(candidates.trees, key=lambda tree: -strengths[tree.nodes[0]])
     return Assigner(
         bins, candidates.tables, tuple(trees), np.arange(len(nodes)), within, order.argsort()

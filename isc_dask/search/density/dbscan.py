@@ -26,8 +26,7 @@ def dense_threshold(histogram: np.ndarray, marginals: Marginals, column: int, ep
     # Clusters in this column lower the table's median, but not that of a region outside them.
     for counts in (table, histogram[:-1]):
         near = neighbours(counts, bins, column, eps) / max(counts.sum(), 1.0)
-        order = near.argsort()
-        middle = counts[order].cumsum().searchsorted(counts.sum() / 2)
+        middle = counts[order := near.argsort()].cumsum().searchsorted(counts.sum() / 2)
         median = max(median, near[order[min(middle, len(order) - 1)]])
     low, high = np.interp(total * np.r_[0.01, 0.99], marginals.running[column], bins.edges[column])
     # A bell's median row sees 1.5 times the even share, and its peak 1.25 times that. The median
