@@ -23,7 +23,6 @@ from isc_dask.summaries import winners
 from isc_dask.summaries.points import FIGURE_COLUMNS
 from isc_dask.summaries.rows import Rows
 
-ALLV = 0
 LARGE = 0.25  # share of the rows: a tree does not pass over such a cluster
 RARE = 0.02  # share of the rows: a tree in many columns may pass over a smaller cluster
 MOST_VIEWS = 16
@@ -43,6 +42,14 @@ class _Boxes:
     def histograms(self) -> np.ndarray:
         return self.won.ask(winners.count_by_winner, len(self.regions))
 
+    @cached_property
+    def sound(self) -> np.ndarray:
+        sound = standing.on_background(self.regions, self.histograms, self.scope)
+        n_columns = len(_all_columns(self.histograms.sum(axis=0), self.scope))
+        if 0 < n_columns <= FIGURE_COLUMNS:  # a tree can draw it
+            sound &= np.array([len(r.windows) < n_columns for r in self.regions], bool)
+        return sound
+
     def only(self, kept: np.ndarray) -> "_Boxes":
         regions = list(compress(self.regions, kept))
         return self if kept.all() else _Boxes(self.rows, self.thinned, self.scope, regions)
@@ -52,28 +59,34 @@ class _Boxes:
         return np.array([bool(region.columns & columns) for region in self.regions], bool)
 
 
-def find_clusters(rows: Rows, thinned: Rows, scope: Scope, regions: Sequence[Region]) -> Candidates:
-    """`regions` are the boxes found in `rows`. Trees grow in the `thinned` part of that sample."""
+def find_clusters(
+    rows: Rows, thinned: Rows, scope: Scope, regions: Sequence[Region], own: Sequence[Region]
+) -> Candidates:
+    """`regions` are the boxes found in `rows`, and `own` those found without the user's windows,
+    which decide the views. Trees grow in the `thinned` part of that sample.
+    """
     boxes, n_clusters = _Boxes(rows, thinned, scope, regions), scope.settings.n_clusters
     histograms = boxes.histograms.sum(axis=0)
     fixed = np.array([region.steered for region in regions], bool)
-    sound = standing.on_background(regions, boxes.histograms, scope)
-    if len(everything := _all_columns(histograms, scope)) <= FIGURE_COLUMNS:  # a tree can draw it
-        sound &= np.array([len(r.windows) < len(everything) for r in regions], bool)
-    sound |= fixed
-    views = _views(boxes, sound) if not ALLV else [_all_columns(histograms, scope)]
-    if n_clusters and (views or not regions) and not fixed.any():
-        view = views[0] if views else everything
+    views = _views(boxes if own is regions else _Boxes(rows, thinned, scope, own))
+    if n_clusters and (views or not regions):
+        view = views[0] if views else _all_columns(histograms, scope)
         groupings = find_groups(boxes.won, histograms, [view], scope, len(regions), n_clusters)
-        return _candidates(boxes.only(fixed), groupings, views)
+        candidates = _candidates(boxes.only(fixed), groupings, views)
+        return replace(candidates, yielding=tuple(range(fixed.sum())))
     if n_clusters:
-        return _counted(boxes.only(fixed if views else sound), n_clusters)
+        return _counted(boxes.only(fixed | boxes.sound), n_clusters)
 
     groupings = find_groups(boxes.won, histograms, views[:MOST_VIEWS], scope, len(regions))
-    kept = fixed | (sound & ~boxes.touching(views))
+    kept = boxes.sound & ~boxes.touching(views)
     if not kept.all():
-        kept |= standing.distinct(rows, scope, regions, sound) & ~_are_groups(boxes, groupings)
-    return _candidates(boxes.only(kept), groupings, views)
+        parted = any(node.separated for grouping in groupings for node in grouping.nodes)
+        slices = fixed & parted & [not any(map(region.resembles, own)) for region in regions]
+        alone = standing.distinct(rows, scope, regions, boxes.sound)
+        kept |= alone & ~slices & ~_are_groups(boxes, groupings)
+    candidates = _candidates(boxes.only(kept | fixed), groupings, views)
+    # A box that stands only at the user's wish is reported, but takes no label from a tree.
+    return replace(candidates, yielding=tuple(np.flatnonzero(~kept[kept | fixed] & any(groupings))))
 
 
 def _counted(boxes: _Boxes, n_clusters: int) -> Candidates:
@@ -95,13 +108,13 @@ def _counted(boxes: _Boxes, n_clusters: int) -> Candidates:
 
 
 def _all_columns(histograms: np.ndarray, scope: Scope) -> np.ndarray:
-    return np.flatnonzero(scope.settings.seedable() & varied_columns(histograms))
+    return np.flatnonzero(scope.settings.viewable() & varied_columns(histograms))
 
 
-def _views(boxes: _Boxes, sound: np.ndarray) -> list[np.ndarray]:
-    """The views that the `sound` boxes leave unexplained."""
-    scope, histograms = boxes.scope, boxes.histograms
-    whole, usable = histograms.sum(axis=0), scope.settings.seedable()
+def _views(boxes: _Boxes) -> list[np.ndarray]:
+    """The views that sound boxes leave unexplained, unless the user steers all their columns."""
+    scope, histograms, sound = boxes.scope, boxes.histograms, boxes.sound
+    whole, usable = histograms.sum(axis=0), scope.settings.viewable()
     free = whole.copy()
     for at in np.flatnonzero(sound):
         columns = list(boxes.regions[at].columns)
@@ -113,7 +126,7 @@ def _views(boxes: _Boxes, sound: np.ndarray) -> list[np.ndarray]:
     everything = _all_columns(whole, scope)
     if not views and not sound.any() and 0 < len(everything) <= FIGURE_COLUMNS:
         return [everything]  # a few dozen rows show no dependence, but may show a gap
-    return views
+    return [view for view in views if scope.settings.seedable()[view].any()]
 
 
 def _are_groups(boxes: _Boxes, groupings: Sequence[Grouping]) -> np.ndarray:

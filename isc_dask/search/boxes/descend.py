@@ -17,9 +17,8 @@ from isc_dask.summaries.rows import Rows
 
 PROPOSAL_Z = 3.0  # proposals are liberal: only the strict z decides what is kept
 GAMBLE = 1.0  # by which the z of a second window may fall short: a third will confirm it
-MOST_JITTER = 0.15  # a window has settled when refitting moves it by less, in deviations
-SEEDX = 1.3
-FOLLOWS = 1.3
+MOST_SHIFT = 0.15  # a window has settled when refitting moves it by less, in deviations
+FOLLOWS = 1.3  # times a bell's rows: a window that gains more holds the plateau's too
 PATIENCE = 6  # rounds without a new column after which an unsettled region is a slope
 MAX_REGIONS = 2_000
 BATCH_CELLS = 2**22  # of histograms asked for at once
@@ -66,7 +65,7 @@ def descend(rows: Rows, scope: Scope, seeds: Iterable[Region]) -> list[Region]:
     """Follow all seeds at once, one count per round; return the distinct settled regions."""
     batch = max(BATCH_CELLS // scope.bins.means.size, 1)
     # A seed's mass is only that of its bell's core.
-    active = [_Descent(seed, scope.is_strong(seed), SEEDX * seed.mass) for seed in seeds]
+    active = [_Descent(seed, scope.is_strong(seed), FOLLOWS * seed.mass) for seed in seeds]
     settled: list[Region] = []
     while active:
         if len(active) > MAX_REGIONS:
@@ -111,7 +110,9 @@ def _advance(
 
     for at, before in enumerate(descents):
         region, still = _refit(before, scope, histograms[at], counts[at])
-        if not region.windows or region.size < scope.least_rows:
+        if not region.windows or region.windows[0].fixed > before.region.windows[0].fixed:
+            continue  # a user's window means nothing without the seed that it was drawn in
+        if region.size < scope.settings.fewest_rows(region.fixed) * scope.rate:
             continue
         if before.proven and region.size > before.proven.size:
             settled.append(before.proven)  # a column more must not let in more rows
@@ -163,7 +164,7 @@ def _refit(
         return Region(before.windows, size, size, before.evidence), False
 
     retuned = marginals.retune([window for window in before.windows if not window.fixed], counts)
-    windows, mass, evidence, jitter, weakest = [], size, 0.0, 0.0, math.inf
+    windows, mass, evidence, shift, weakest = [], size, 0.0, 0.0, math.inf
     for old in before.windows:
         if old.fixed:
             windows.append(old)
@@ -174,8 +175,8 @@ def _refit(
             windows.append(new)
             evidence, weakest = evidence + z * z / 2, min(weakest, z)
             mass = min(mass, size * in_bell)
-            jitter = max(jitter, abs(new.mean - old.mean) / old.sd, abs(math.log(new.sd / old.sd)))
-    still = weakest >= strict_z and jitter < MOST_JITTER
+            shift = max(shift, abs(new.mean - old.mean) / old.sd, abs(math.log(new.sd / old.sd)))
+    still = weakest >= strict_z and shift < MOST_SHIFT
     return Region(tuple(windows), size, mass, evidence), still
 
 
@@ -185,9 +186,9 @@ def _describing_windows(
     """Windows in which most of the region lies, and few of the other rows."""
     region = descent.region
     marginals, level = scope.marginals, len(region.windows) + 1
-    if WHOLE * region.size < scope.settings.least_rows(level).max() * scope.rate:
-        return ()
-    found = marginals.concentrations(counts, unused & scope.settings.automatic(level))
+    enough = WHOLE * region.size >= scope.settings.least_rows(level) * scope.rate
+    enough &= region.size >= scope.least_rows  # else a user's small cluster would be lost
+    found = marginals.concentrations(counts, unused & enough & scope.settings.automatic(level))
     (columns,) = (found[:, 0] > scope.strict_z).nonzero()
     if not len(columns):
         return ()

@@ -47,6 +47,11 @@ def on_background(regions: Sequence[Region], by_winner: np.ndarray, scope: Scope
     return np.array(shares) > 0.5
 
 
+def jitter(sizes: np.ndarray, chance: np.ndarray) -> np.ndarray:
+    """The share of rows gained beyond chance; the last axis is before and after ε is nudged."""
+    return np.diff(sizes - chance)[..., 0] / np.maximum(sizes[..., 0], 1)
+
+
 def distinct(rows: Rows, scope: Scope, regions: Sequence[Region], sound: np.ndarray) -> np.ndarray:
     """Which boxes are clusters even though their columns depend on one another.
 
@@ -60,10 +65,8 @@ def distinct(rows: Rows, scope: Scope, regions: Sequence[Region], sound: np.ndar
         for box in (region.box, np.array(wider, np.int64)):
             chance.append(scope.marginals.by_chance(box, region.size))
             nudged.append(box)
-    sizes = rows.ask(count_inside, nudged)
-    beyond_chance = sizes - chance
-    jitter = (beyond_chance[1::2] - beyond_chance[::2]) / np.maximum(sizes[::2], 1)
+    moved = jitter(rows.ask(count_inside, nudged).reshape(-1, 2), np.reshape(chance, (-1, 2)))
     shares = np.array([np.prod([window.share for window in r.windows]) for r in regions])
     pure, clear = (np.array([r.quality >= least for r in regions]) for least in (PURE, 0.5))
     few = np.array([len(region.windows) <= 2 * FIGURE_COLUMNS for region in regions])
-    return np.where(pure, (jitter <= STILL) & (shares < TIGHT / 5), sound & clear & few & (shares < TIGHT))
+    return np.where(pure, (moved <= STILL) & (shares < TIGHT / 5), sound & clear & few & (shares < TIGHT))
