@@ -11,7 +11,8 @@ GROWTH = 1.35  # of the steps in which distance from a border is counted
 MOST_STEPS = 40
 SMOOTHING = 2.5  # times its own variance spreads a piece so that rows of pieces leave no ripple
 FLOW = 0.7  # the say of the links' flow in the evidence, beside that of the rows' counts
-CERTAIN = 12.0  # a larger z says no more, and must not outvote a gap that is very narrow
+PEAK = 1.5  # radii from the border within which a group must show its peak
+CERTAIN = 4.5  # a larger z says no more, and must not outvote a gap that is very narrow
 UNLINKED, PARTED = -1e3, -1e6  # added to affinities, to order the kinds of join
 
 
@@ -98,13 +99,15 @@ def _border_valley(
 
 
 @kernel
-def _affinity(pair: np.ndarray, size: float, other_size: float, lead: tuple) -> float:
+def _affinity(pair: np.ndarray, size: float, other_size: float, powers: tuple) -> float:
     """From a pair's [link weight, that times log density, flow, gap, whether it is parted]."""
     if pair[4]:  # among those, the small and the near join first
         return PARTED + math.log((pair[0] + 1) / min(size, other_size) / pair[3])
     if pair[0] <= 0:
         return UNLINKED - math.log(pair[3])
-    return math.log(pair[0]) + lead[4] * math.log(pair[2] / pair[0]) - lead[1] * math.log(size * other_size) + lead[0] * pair[1] / pair[0]
+    return (
+        math.log(pair[2]) - powers[1] * math.log(size * other_size) + powers[0] * pair[1] / pair[0]
+    )
 
 
 @kernel
@@ -123,7 +126,7 @@ def join_pieces(
     variances: np.ndarray,
     gaps: np.ndarray,
     necks: np.ndarray,
-    lead: float,
+    powers: tuple[float, float],
     depth: float,
     least_evidence: float,
     least_rows: float,
@@ -132,8 +135,8 @@ def join_pieces(
     """Join the two groups with the highest affinity until one is left.
 
     `pairs` is (pieces, pieces, 5), as `_affinity` reads it, and `necks` has for each piece the
-    link weight across its own middle and that link's length; both are used up. `lead` is the
-    power of the density in the affinity. Two groups of `least_rows` are parted, and join only at
+    link weight across its own middle and that link's length; both are used up. The affinity is the flow
+    of links, times the density and over the sizes, each to one of `powers`. Two groups of `least_rows` are parted, and join only at
     the end, if they are `least_gap` radii apart and the evidence for a valley between them passes
     `least_evidence`.
 
@@ -149,7 +152,7 @@ def join_pieces(
         for at in range(centres.shape[1]):
             scatters[a] += variances[a, at]
         for b in range(a):
-            affinities[a, b] = affinities[b, a] = _affinity(pairs[a, b], rows[a], rows[b], lead)
+            affinities[a, b] = affinities[b, a] = _affinity(pairs[a, b], rows[a], rows[b], powers)
     for a in range(n):
         best[a] = _highest(affinities[a])
     n_joins, clearest = 0, 0.0
@@ -177,17 +180,17 @@ def join_pieces(
                 excess_z(necks[b, 0], necks[b, 1], weight, length),
             )
             others = FLOW * flow + math.log(length / math.sqrt(min(scatters[a], scatters[b])))
-            if others + lead[3] > least_evidence:
+            if others + CERTAIN > least_evidence:
                 # Further out, a curve that turns back would pile up its rows into a false peak.
-                reaches = lead[2] * math.sqrt(scatters[a]), lead[2] * math.sqrt(scatters[b])
+                reaches = PEAK * math.sqrt(scatters[a]), PEAK * math.sqrt(scatters[b])
                 z, ratio = _border_valley(
                     pieces[:n_both], n_first, sizes, centres, variances, gaps, reaches, depth
                 )
-                if z > 0 and min(z, lead[3]) + others > least_evidence:
-                    clearest = max(clearest, min(z, lead[3]) + others)
+                if z > 0 and min(z, CERTAIN) + others > least_evidence:
+                    clearest = max(clearest, min(z, CERTAIN) + others)
                     valleys[a], valleys[b] = max(valleys[a], ratio), max(valleys[b], ratio)
                     pairs[a, b, 4] = pairs[b, a, 4] = 1
-                    affinities[a, b] = _affinity(pairs[a, b], rows[a], rows[b], lead)
+                    affinities[a, b] = _affinity(pairs[a, b], rows[a], rows[b], powers)
                     affinities[b, a] = affinities[a, b]
                     best[a], best[b] = _highest(affinities[a]), _highest(affinities[b])
                     continue
@@ -221,7 +224,7 @@ def join_pieces(
                     own[4] = 1  # each is a cluster already, and nothing links them
                 for item in range(5):
                     pairs[other, a, item] = own[item]
-                affinity = _affinity(own, rows[a], rows[other], lead)
+                affinity = _affinity(own, rows[a], rows[other], powers)
                 affinities[a, other] = affinities[other, a] = affinity
                 if best[other] == a or best[other] == b:
                     best[other] = _highest(affinities[other])

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from isc_dask.kernels import assign
-from isc_dask.labelling.owners import BoxPicker, find_owners
+from isc_dask.labelling.owners import find_owners
 from isc_dask.model.assigner import Assigner
 from isc_dask.summaries.encoding import Encoder, as_tile, refuse_infinity, tiles
+from isc_dask.summaries.winners import BoxPicker
 
 
 class Counts(NamedTuple):

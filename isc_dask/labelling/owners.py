@@ -4,54 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from isc_dask.kernels import assign, pieces
-from isc_dask.model.assigner import MISS, BoxTables, Space, Tree
+from isc_dask.kernels import pieces
+from isc_dask.model.assigner import Tree
 from isc_dask.summaries import boxes
+from isc_dask.summaries.points import filled, place
 from isc_dask.summaries.sample import Sample
-
-
-class BoxPicker:
-    """Gives each row the box with the best odds, or -1."""
-
-    def __init__(self, tables: BoxTables) -> None:
-        self.tables = tables
-        self.columns = tables.windows[:, 0].copy()
-        self.used, places = np.unique(self.columns, return_inverse=True)
-        n_words = -(-len(tables.priors) // 64)
-        self.misses = np.zeros((n_words, len(self.used), tables.scores.shape[1]), np.uint64)
-        owners = np.repeat(np.arange(len(tables.priors)), np.diff(tables.starts))
-        bits = (tables.scores < MISS).astype(np.uint64) << (owners % 64).astype(np.uint64)[:, None]
-        for box, place, row in zip(owners, places, bits, strict=True):
-            self.misses[box // 64, place] |= row
-
-    def __call__(self, codes: np.ndarray) -> np.ndarray:
-        tables, winners = self.tables, np.full(len(codes), -1, np.int32)
-        assign.best_box(
-            codes, self.used, self.misses, tables.starts, self.columns, tables.scores,
-            tables.priors, winners,
-        )  # fmt: skip
-        return winners
-
-
-def place(codes: np.ndarray, space: Space) -> np.ndarray:
-    """Rows as points (columns, rows). A row with none of the columns is NaN throughout."""
-    points = pieces.look_up(codes, space.columns, space.coordinates)
-    if space.projection is None:
-        return points
-    projected = pieces.multiply(np.ascontiguousarray(space.projection.T), points)
-    projected[:, np.isnan(points).all(axis=0)] = np.nan
-    return projected
-
-
-def filled(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """The points, each with the values that it lacks taken from its nearest centre."""
-    if not np.isnan(points.sum()):
-        return points
-    rows, points = np.flatnonzero(np.isnan(points).any(axis=0)), points.copy()
-    lacking = points.take(rows, axis=1)
-    nearest, _ = pieces.nearest_pieces(lacking, centres)
-    points[:, rows] = np.where(np.isnan(lacking) & (nearest >= 0), centres[nearest].T, lacking)
-    return points
+from isc_dask.summaries.winners import BoxPicker
 
 
 def _across_borders(points: np.ndarray, groups: np.ndarray, tree: Tree) -> np.ndarray:

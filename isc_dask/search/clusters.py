@@ -5,15 +5,14 @@ Both are found on all rows, and neither takes rows from the other.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
-from itertools import compress
 
 import numpy as np
+from scipy.special import ndtr
 
-from isc_dask.labelling.owners import BoxPicker
 from isc_dask.model.region import Region
+from isc_dask.search import beside
 from isc_dask.search.boxes import nesting, standing
-from isc_dask.search.boxes.odds import box_tables
+from isc_dask.search.boxes.winning import Boxes
 from isc_dask.search.density.scope import Scope
 from isc_dask.search.nodes import Candidates, Node, joined
 from isc_dask.search.trees.find import Grouping, find_groups
@@ -23,40 +22,7 @@ from isc_dask.summaries import winners
 from isc_dask.summaries.points import FIGURE_COLUMNS
 from isc_dask.summaries.rows import Rows
 
-LARGE = 0.25  # share of the rows: a tree does not pass over such a cluster
-RARE = 0.02  # share of the rows: a tree in many columns may pass over a smaller cluster
 MOST_VIEWS = 16
-
-
-class _Boxes:
-    """Some boxes, and the rows of the `thinned` sample that each of them wins."""
-
-    def __init__(self, rows: Rows, thinned: Rows, scope: Scope, regions: Sequence[Region]) -> None:
-        self.rows, self.thinned, self.scope, self.regions = rows, thinned, scope, list(regions)
-        shared = nesting.shared_rows(rows, regions)
-        overlaps = nesting.overlaps(regions, shared, scope.marginals.n_rows)
-        self.tables = box_tables(rows, scope, regions, overlaps)
-        self.won = thinned.derive(winners.pick_winners, BoxPicker(self.tables))
-
-    @cached_property
-    def histograms(self) -> np.ndarray:
-        return self.won.ask(winners.count_by_winner, len(self.regions))
-
-    @cached_property
-    def sound(self) -> np.ndarray:
-        sound = standing.on_background(self.regions, self.histograms, self.scope)
-        n_columns = len(_all_columns(self.histograms.sum(axis=0), self.scope))
-        if 0 < n_columns <= FIGURE_COLUMNS:  # a tree can draw it
-            sound &= np.array([len(r.windows) < n_columns for r in self.regions], bool)
-        return sound
-
-    def only(self, kept: np.ndarray) -> "_Boxes":
-        regions = list(compress(self.regions, kept))
-        return self if kept.all() else _Boxes(self.rows, self.thinned, self.scope, regions)
-
-    def touching(self, views: Sequence[np.ndarray]) -> np.ndarray:
-        columns = {column for view in views for column in view.tolist()}
-        return np.array([bool(region.columns & columns) for region in self.regions], bool)
 
 
 def find_clusters(
@@ -65,31 +31,36 @@ def find_clusters(
     """`regions` are the boxes found in `rows`, and `own` those found without the user's windows,
     which decide the views. Trees grow in the `thinned` part of that sample.
     """
-    boxes, n_clusters = _Boxes(rows, thinned, scope, regions), scope.settings.n_clusters
-    histograms = boxes.histograms.sum(axis=0)
+    boxes, n_clusters = Boxes(rows, thinned, scope, regions), scope.settings.n_clusters
+    histograms, sound = boxes.everyone, _sound(boxes)
     fixed = np.array([region.steered for region in regions], bool)
-    views = _views(boxes if own is regions else _Boxes(rows, thinned, scope, own))
+    views = _views(boxes if own is regions else Boxes(rows, thinned, scope, own))
     if n_clusters and (views or not regions):
         view = views[0] if views else _all_columns(histograms, scope)
         groupings = find_groups(boxes.won, histograms, [view], scope, len(regions), n_clusters)
         candidates = _candidates(boxes.only(fixed), groupings, views)
         return replace(candidates, yielding=tuple(range(fixed.sum())))
     if n_clusters:
-        return _counted(boxes.only(fixed | boxes.sound), n_clusters)
+        return _counted(boxes.only(fixed | sound), n_clusters)
 
     groupings = find_groups(boxes.won, histograms, views[:MOST_VIEWS], scope, len(regions))
-    kept = boxes.sound & ~boxes.touching(views)
-    if not kept.all():
+    kept = sound & (boxes.columns_in(np.concatenate([[], *views])) == 0)
+    if not (explaining := kept.copy()).all():
         parted = any(node.separated for grouping in groupings for node in grouping.nodes)
         slices = fixed & parted & [not any(map(region.resembles, own)) for region in regions]
-        alone = standing.distinct(rows, scope, regions, boxes.sound)
-        kept |= alone & ~slices & ~_are_groups(boxes, groupings)
+        alone = standing.distinct(rows, scope, regions, boxes.on_background)
+        kept |= alone & ~slices & ~beside.left_to_trees(boxes, groupings)
+        groupings = [
+            own
+            for one in groupings
+            if (own := beside.without_boxes(one, kept & ~fixed & ~explaining))
+        ]
     candidates = _candidates(boxes.only(kept | fixed), groupings, views)
     # A box that stands only at the user's wish is reported, but takes no label from a tree.
     return replace(candidates, yielding=tuple(np.flatnonzero(~kept[kept | fixed] & any(groupings))))
 
 
-def _counted(boxes: _Boxes, n_clusters: int) -> Candidates:
+def _counted(boxes: Boxes, n_clusters: int) -> Candidates:
     """Boxes as so many labels: the nearest are joined, or else the rows that they leave divided.
 
     If they leave too few, the largest box is divided.
@@ -111,9 +82,16 @@ def _all_columns(histograms: np.ndarray, scope: Scope) -> np.ndarray:
     return np.flatnonzero(scope.settings.viewable() & varied_columns(histograms))
 
 
-def _views(boxes: _Boxes) -> list[np.ndarray]:
+def _sound(boxes: Boxes) -> np.ndarray:
+    """Which boxes can explain their columns. One in all of a figure's is for a tree to draw."""
+    everything = _all_columns(boxes.everyone, boxes.scope)
+    whole = boxes.columns_in(everything) == len(everything)
+    return boxes.on_background & ~(whole & (0 < len(everything) <= FIGURE_COLUMNS))
+
+
+def _views(boxes: Boxes) -> list[np.ndarray]:
     """The views that sound boxes leave unexplained, unless the user steers all their columns."""
-    scope, histograms, sound = boxes.scope, boxes.histograms, boxes.sound
+    scope, histograms, sound = boxes.scope, boxes.histograms, _sound(boxes)
     whole, usable = histograms.sum(axis=0), scope.settings.viewable()
     free = whole.copy()
     for at in np.flatnonzero(sound):
@@ -129,31 +107,14 @@ def _views(boxes: _Boxes) -> list[np.ndarray]:
     return [view for view in views if scope.settings.seedable()[view].any()]
 
 
-def _are_groups(boxes: _Boxes, groupings: Sequence[Grouping]) -> np.ndarray:
-    """Which boxes are a tree's to describe.
-
-    A figure's tree draws any cluster in its columns. In more columns it may pass over a rare
-    one. Any other box must hide in only some of them, where no valley parts the tree's groups.
-    """
-    shares = np.array([region.size for region in boxes.regions]) / boxes.scope.marginals.n_rows
-    found = np.zeros(len(shares), bool)
-    for grouping in groupings:
-        view, groups = set(grouping.tree.space.columns.tolist()), grouping.nodes[: len(grouping.shared)]
-        inside = np.array([len(region.columns & view) for region in boxes.regions])
-        separated = np.array([group.separated for group in groups])
-        if len(view) <= FIGURE_COLUMNS:
-            found |= separated.any() & (inside == [len(r.windows) for r in boxes.regions])
-            continue
-        sizes = np.array([group.size for group in groups]) / boxes.histograms[:, 0].sum()
-        home = grouping.shared.argmax(axis=0)
-        parted = separated[home] & ((shares > RARE) | (4 * shares > sizes[home]))
-        broad = (4 * inside > 3 * len(view)) & (shares > RARE) & (inside > FIGURE_COLUMNS)
-        found |= (inside > 0) & (parted | broad | (shares > LARGE))
-    return found
+def _stability(region: Region, scope: Scope) -> float:
+    """The chance that a box's typical window passes again, less for a plateau that blurs it."""
+    z = np.sqrt(2 * region.evidence / len(region.windows))
+    return 1.0 if region.fixed else float(ndtr(z - scope.strict_z) * (1 + region.quality) / 2)
 
 
 def _candidates(
-    boxes: _Boxes, groupings: Sequence[Grouping], views: Sequence[np.ndarray]
+    boxes: Boxes, groupings: Sequence[Grouping], views: Sequence[np.ndarray]
 ) -> Candidates:
     contains, deepest = nesting.containment(boxes.regions), boxes.scope.settings.max_dimensions
     nodes = [
@@ -162,6 +123,7 @@ def _candidates(
             region.quality,
             region.mass,
             tuple(np.flatnonzero(contains[:, at]).tolist()),
+            stability=_stability(region, boxes.scope),
         )
         for at, region in enumerate(boxes.regions)
     ]

@@ -18,6 +18,7 @@ class Node:
     size: float
     parents: tuple[int, ...] = ()
     separated: bool = True
+    stability: float = 1.0
     reported: bool = True
 
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from isc_dask.kernels import pieces as kernels
 from isc_dask.kernels.pieces import WHOLE
-from isc_dask.labelling.owners import filled, place
 from isc_dask.model.assigner import Scores, Space
 from isc_dask.summaries.encoding import TILE_CELLS
 from isc_dask.summaries.rows import Tally
@@ -46,6 +45,27 @@ class GroupSums(NamedTuple):
 
 def on_grid(values: np.ndarray, grid: int = GRID) -> np.ndarray:
     return (np.rint(values * grid) / grid).astype(np.float32)
+
+
+def place(codes: np.ndarray, space: Space) -> np.ndarray:
+    """Rows as points (columns, rows). A row with none of the columns is NaN throughout."""
+    points = kernels.look_up(codes, space.columns, space.coordinates)
+    if space.projection is None:
+        return points
+    projected = kernels.multiply(np.ascontiguousarray(space.projection.T), points)
+    projected[:, np.isnan(points).all(axis=0)] = np.nan
+    return projected
+
+
+def filled(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """The points, each with the values that it lacks taken from its nearest centre."""
+    if not np.isnan(points.sum()):
+        return points
+    rows, points = np.flatnonzero(np.isnan(points).any(axis=0)), points.copy()
+    lacking = points.take(rows, axis=1)
+    nearest, _ = kernels.nearest_pieces(lacking, centres)
+    points[:, rows] = np.where(np.isnan(lacking) & (nearest >= 0), centres[nearest].T, lacking)
+    return points
 
 
 def _tiles(sample: Sample, space: Space) -> Iterator[np.ndarray]:
@@ -90,7 +110,9 @@ def sum_pieces(shard: Placed, centres: np.ndarray) -> np.ndarray:
     return sum_moments(shard.points, kernels.nearest_pieces(shard.points, centres)[0], len(centres))
 
 
-def sum_links(shard: Placed, centres: np.ndarray, blurs: np.ndarray, says: np.ndarray, n_links: int) -> LinkSums:
+def sum_links(
+    shard: Placed, centres: np.ndarray, blurs: np.ndarray, says: np.ndarray, n_links: int
+) -> LinkSums:
     links = np.zeros((len(centres), len(centres)), np.int64)
     nearest = kernels.link_pieces(shard.points, centres, blurs, says, n_links, links)
     keys = np.flatnonzero(links)

@@ -5,11 +5,35 @@ from typing import NamedTuple
 
 import numpy as np
 
+from isc_dask.kernels import assign
 from isc_dask.kernels.count import gather_features
-from isc_dask.labelling.owners import BoxPicker
+from isc_dask.model.assigner import MISS, BoxTables
 from isc_dask.summaries.sample import Sample, count_groups, drawn
 
 TILE = 4096  # rows whose products of small whole numbers are exact in float32
+
+
+class BoxPicker:
+    """Gives each row the box with the best odds, or -1."""
+
+    def __init__(self, tables: BoxTables) -> None:
+        self.tables = tables
+        self.columns = tables.windows[:, 0].copy()
+        self.used, places = np.unique(self.columns, return_inverse=True)
+        n_words = -(-len(tables.priors) // 64)
+        self.misses = np.zeros((n_words, len(self.used), tables.scores.shape[1]), np.uint64)
+        owners = np.repeat(np.arange(len(tables.priors)), np.diff(tables.starts))
+        bits = (tables.scores < MISS).astype(np.uint64) << (owners % 64).astype(np.uint64)[:, None]
+        for box, place, row in zip(owners, places, bits, strict=True):
+            self.misses[box // 64, place] |= row
+
+    def __call__(self, codes: np.ndarray) -> np.ndarray:
+        tables, winners = self.tables, np.full(len(codes), -1, np.int32)
+        assign.best_box(
+            codes, self.used, self.misses, tables.starts, self.columns, tables.scores,
+            tables.priors, winners,
+        )  # fmt: skip
+        return winners
 
 
 @dataclass(frozen=True)

@@ -96,7 +96,9 @@ def _search_unclaimed(
 ) -> tuple[list[Region], list[Region]]:
     """Add the clusters among the rows, or else the cells, that none claims, and the seeds tried."""
     least_z = PROPOSAL_Z if whole_rows else scope.strict_z
-    sampled = [replace(seed, size=seed.size * scope.rate, mass=seed.mass * scope.rate) for seed in certain]
+    sampled = [
+        replace(seed, size=seed.size * scope.rate, mass=seed.mass * scope.rate) for seed in certain
+    ]
     for _ in range(MAX_PASSES):
         claimed = rows.derive(boxes.claim, [region.box for region in found], whole_rows)
         waiting = [seed for seed in sampled if not _explained(seed, found)]

@@ -69,4 +69,6 @@ def distinct(rows: Rows, scope: Scope, regions: Sequence[Region], sound: np.ndar
     shares = np.array([np.prod([window.share for window in r.windows]) for r in regions])
     pure, clear = (np.array([r.quality >= least for r in regions]) for least in (PURE, 0.5))
     few = np.array([len(region.windows) <= 2 * FIGURE_COLUMNS for region in regions])
-    return np.where(pure, (moved <= STILL) & (shares < TIGHT / 5), sound & clear & few & (shares < TIGHT))
+    return np.where(
+        pure, (moved <= STILL) & (shares < TIGHT / 5), sound & clear & few & (shares < TIGHT)
+    )

@@ -7,11 +7,10 @@ from itertools import combinations_with_replacement, product
 import numpy as np
 from scipy.special import chdtri, ndtr, ndtri
 
-from isc_dask.labelling.owners import place
 from isc_dask.model.assigner import Space
 from isc_dask.search.density.significance import FALSE_ALARMS
 from isc_dask.summaries import points
-from isc_dask.summaries.points import Placed, on_grid
+from isc_dask.summaries.points import Placed, on_grid, place
 from isc_dask.summaries.rows import Inquiry
 
 BELL_COLUMNS, BELL_AXES = 128, 5  # the most that are looked at, and their leading components
@@ -37,7 +36,8 @@ def _shape_terms(codes: np.ndarray, space: Space) -> np.ndarray:
         [
             waves[orders, range(len(ranks))].prod(axis=0, dtype=np.float64)
             for orders in product(range(most + 1), repeat=len(ranks))
-            if 3 <= sum(orders) < most or sum(orders) == most and (len(ranks) <= 3 or not any(o % 2 for o in orders))
+            if 3 <= sum(orders) < most
+            or (sum(orders) == most and (len(ranks) <= 3 or not any(o % 2 for o in orders)))
         ]
     )
 
@@ -75,7 +75,11 @@ def _draw_bell(histograms: np.ndarray, covariance: np.ndarray) -> np.ndarray:
 def _matched_terms(codes: np.ndarray, space: Space) -> np.ndarray:
     """(terms, rows) that say no more than the histograms and correlations do."""
     axes, scores = place(codes, space), place(codes, replace(space, projection=None))
-    terms = [np.ones(len(codes)), *axes, *(a * b for a, b in combinations_with_replacement(axes, 2))]
+    terms = [
+        np.ones(len(codes)),
+        *axes,
+        *(a * b for a, b in combinations_with_replacement(axes, 2)),
+    ]
     n_orders = min(BELL_COLUMNS // len(scores), 8)
     waves = np.cos(np.pi * np.arange(1, n_orders + 1)[:, None, None] * ndtr(scores))
     return np.vstack([terms, *waves]).astype(np.float64)

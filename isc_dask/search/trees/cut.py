@@ -35,7 +35,9 @@ def _polished_level(graph: Graph, groups: np.ndarray) -> tuple[np.ndarray, float
     if len(live := np.flatnonzero(shares)) < 2:
         return groups, -1.0
     nearest = (mixture.apart[np.ix_(live, live)] + APART * np.eye(len(live))).min()
-    return groups, inside_share(graph, groups) - BALANCE * shares @ shares - CROWDING * (APART - nearest)
+    return groups, inside_share(graph, groups) - BALANCE * shares @ shares - CROWDING * (
+        APART - nearest
+    )
 
 
 def vote(graph: Graph, cores: np.ndarray, n_groups: int | None) -> np.ndarray:
@@ -58,11 +60,15 @@ def vote(graph: Graph, cores: np.ndarray, n_groups: int | None) -> np.ndarray:
     votes = np.exp((np.array(scores) - max(scores)) / NEAR_TIE)
     best = np.argsort(-votes, kind="stable")[: 5 * REDRAWS]
     votes = np.sqrt(votes / votes[best].sum()).astype(np.float32)
-    members = np.hstack([np.eye(levels[at].max() + 1, dtype="f4")[levels[at]] * votes[at] for at in best])
+    members = np.hstack(
+        [np.eye(levels[at].max() + 1, dtype="f4")[levels[at]] * votes[at] for at in best]
+    )
     return members @ members.T
 
 
-def majority(graph: Graph, together: np.ndarray, cores: np.ndarray, n_groups: int | None) -> np.ndarray:
+def majority(
+    graph: Graph, together: np.ndarray, cores: np.ndarray, n_groups: int | None
+) -> np.ndarray:
     """The groups whose pieces most votes put `together`, or else the `n_groups` most like that."""
     sizes = graph.pieces.sizes
     distances = (1 - together).clip(min=0) + (not n_groups) * (cores[:, None] != cores)
@@ -82,6 +88,26 @@ def majority(graph: Graph, together: np.ndarray, cores: np.ndarray, n_groups: in
         kept = np.unique(groups[rows[groups] >= np.minimum(TWIG * sizes.sum(), largest[cores])])
     members = (groups[:, None] == kept) * sizes[:, None]
     return (together @ members / members.sum(axis=0) + (members > 0)).argmax(axis=1)
+
+
+def redrawn_levels(graph: Graph, groups: np.ndarray, figure: bool) -> np.ndarray:
+    """As `vote`, over the unpolished levels with as many groups as these."""
+    inside, together = np.flatnonzero(groups >= 0), np.zeros(graph.links.shape, np.float32)
+    core, n_groups = graph.only(inside), groups.max() + 1
+    least, seeds = np.bincount(groups[inside], core.pieces.sizes).min() / 2, (1, 2)
+    for seed in seeds:
+        level = groups[inside]
+        if 1 < n_groups < len(inside):
+            level = link(core.redrawn(seed), figure).without_twigs(least).groups(n_groups)
+        together[np.ix_(inside, inside)] += (level[:, None] == level) / len(seeds)
+    return together
+
+
+def stability(graph: Graph, groups: np.ndarray, together: np.ndarray) -> np.ndarray:
+    """Each group's expected overlap with its like in a redrawn tree, as Jaccard's index."""
+    members = (groups[:, None] == np.arange(groups.max() + 1)) * graph.pieces.sizes[:, None]
+    pairs = members.T @ together @ members
+    return pairs.diagonal() / (members.sum(axis=0) ** 2 + pairs.sum(axis=1) - pairs.diagonal())
 
 
 def widest_gap(graph: Graph, linkage: Linkage) -> np.ndarray:

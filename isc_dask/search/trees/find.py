@@ -80,12 +80,19 @@ def find_groups(
     for division, (counts, shared) in zip(divisions, answers, strict=True):
         view = division.tree.space.columns
         nodes = [
-            Node(columns, 1 - float(valley), float(size), separated=bool(separated))
-            for columns, valley, size, separated in zip(
+            Node(
+                columns,
+                1 - float(valley),
+                float(size),
+                separated=bool(separated),
+                stability=float(stable),
+            )
+            for columns, valley, size, separated, stable in zip(
                 _telling_columns(counts, view),
                 division.valleys,
                 counts[:-1, 0].sum(axis=1),
                 division.separated,
+                division.stability,
                 strict=True,
             )
         ]
@@ -96,17 +103,22 @@ def find_groups(
     return groupings
 
 
+def kuiper_distances(histograms: np.ndarray, everyone: np.ndarray) -> np.ndarray:
+    """By column, from 0 to 1: how far some rows' values are from those of all the others."""
+    own = histograms[:, :-1].cumsum(axis=1)
+    rest = everyone[:, :-1].cumsum(axis=1) - own
+    lead = own / np.maximum(own[:, -1:], 1) - rest / np.maximum(rest[:, -1:], 1)
+    return np.ptp(lead, axis=1) * (own[:, -1] > 0) * (rest[:, -1] > 0)
+
+
 def _telling_columns(counts: np.ndarray, view: np.ndarray) -> list[tuple[int, ...]]:
     """For each group, the columns in which it differs from the other rows, most telling first.
 
     A shape needs all of its figure's columns.
     """
-    everyone, telling = counts[:, :, :-1].sum(axis=0).cumsum(axis=1), []
+    everyone, telling = counts.sum(axis=0), []
     for group in counts[:-1]:
-        own = group[:, :-1].cumsum(axis=1)
-        rest = everyone - own
-        lead = own / np.maximum(own[:, -1:], 1) - rest / np.maximum(rest[:, -1:], 1)
-        distances = np.ptp(lead, axis=1) * (own[:, -1] > 0) * (rest[:, -1] > 0)
+        distances = kuiper_distances(group, everyone)
         order = np.argsort(-distances, kind="stable")
         if len(view) > FIGURE_COLUMNS:
             order = order[: max(np.sum(distances >= max(DISTINCT, distances.max() / 2)), 1)]

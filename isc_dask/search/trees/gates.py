@@ -43,7 +43,10 @@ def add_gates(
         for side in sides:
             z = _valleys(counts[side, at].sum(axis=0)[None], bins.only([column]))[0, 0]
             if len(side) > 1 and column not in above and z < least_z:
-                nodes.append(Node((*above, column), 1 - float(depth), 0.0, parents))
+                stability = float(np.mean([nodes[group].stability for group in side]))
+                nodes.append(
+                    Node((*above, column), 1 - float(depth), 0.0, parents, True, stability)
+                )
                 add_gates(nodes, counts, side, view, bins, len(nodes) - 1)
             else:
                 add_gates(nodes, counts, side, view, bins, parent)

@@ -13,7 +13,6 @@ from isc_dask.search.trees.pieces import Graph, grow_pieces, link_pieces
 from isc_dask.search.trees.space import View
 from isc_dask.summaries.rows import Inquiry
 
-BELL = 1
 LEAVES = 64  # are kept in many columns, or four to a group; a figure needs all of its pieces
 REACH = 8.0  # a row further than this many radii from its leaf is noise
 STRAIGHT = 0.05  # share of the links that straight borders may cut, beyond those across valleys
@@ -29,6 +28,7 @@ class Division:
     tree: Tree
     valleys: np.ndarray
     separated: np.ndarray
+    stability: np.ndarray
     full: bool
 
 
@@ -58,10 +58,12 @@ def divide(
         division = _in_pieces(view, graph, linkage, groups, n_groups is None)
     else:
         incomplete = bool(histograms[view.space.columns, -1].any())
-        division = yield from _polished(view, graph, linkage, groups, n_groups, least_rows, incomplete)
+        division = yield from _polished(
+            view, graph, linkage, groups, n_groups, least_rows, incomplete
+        )
     if n_groups or division.separated.any():
         return division
-    if BELL and (yield from one_bell_explains(view.space.columns, histograms, unsure)):
+    if (yield from one_bell_explains(view.space.columns, histograms, unsure)):
         return None
     if view.is_figure:
         return _in_pieces(view, graph, linkage, cut.widest_gap(graph, linkage), False)
@@ -89,7 +91,10 @@ def _in_pieces(
         if ratio < 1:
             valleys = np.where(separated, valleys, ratio)[np.unique(before[groups >= 0])]
             separated = np.ones(len(valleys), bool)
-    return Division(_kept_tree(view, graph, groups, None), valleys, separated, graph.full)
+    stability = cut.stability(graph, groups, cut.redrawn_levels(graph, groups, view.is_figure))
+    return Division(
+        _kept_tree(view, graph, groups, None), valleys, separated, stability, graph.full
+    )
 
 
 def _polished(
@@ -108,13 +113,17 @@ def _polished(
     curved = cut.inside_share(graph, straight) < cut.inside_share(graph, groups) - STRAIGHT
     if n_groups == 1 or (curved and groups.max() < n_parted):
         return _in_pieces(view, graph, linkage, groups, False)
+    together = groups[:, None] == groups
     if max(n_parted, n_groups or 0) <= cut.MOST_OVERLAPPING:
         cores = linkage.groups(n_parted)
-        agreed = cut.majority(graph, cut.vote(graph, cores, n_groups), cores, n_groups)
+        together = cut.vote(graph, cores, n_groups)
+        agreed = cut.majority(graph, together, cores, n_groups)
         if n_groups in (None, agreed.max() + 1):
             groups = agreed
     mixture = polish.polish_pieces(graph, groups, 1)
-    polished = yield from polish.polish_rows(view, graph, mixture, least_rows, bool(n_groups), incomplete)
+    polished = yield from polish.polish_rows(
+        view, graph, mixture, least_rows, bool(n_groups), incomplete
+    )
     if polished is None:
         return _in_pieces(view, graph, linkage, groups, False)
     mixture, sums = polished
@@ -125,7 +134,11 @@ def _polished(
         groups[np.where(spare, odds[:, lacking] - odds.max(axis=1), -np.inf).argmax()] = lacking
     valleys, separated = polish.border_valleys(view, mixture, sums)
     separated |= _parted(linkage, groups)[1]
-    return Division(_kept_tree(view, graph, groups, mixture.scores), valleys, separated, graph.full)
+    tree, stability = (
+        _kept_tree(view, graph, groups, mixture.scores),
+        cut.stability(graph, groups, together),
+    )
+    return Division(tree, valleys, separated, stability, graph.full)
 
 
 def _kept_tree(view: View, graph: Graph, groups: np.ndarray, scores: Scores | None) -> Tree:

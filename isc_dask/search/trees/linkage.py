@@ -12,9 +12,7 @@ from isc_dask.search.trees.pieces import FEWEST_ROWS, Graph
 SURE = 4.7  # evidence for a valley that about 1 in 50 figures without one reaches
 EVIDENCE = 3.7  # will do for the others, once one valley is sure
 DEPTH = 0.9  # of the lower peak, that a valley must be under
-PEAK = 1.2
-CERTAIN, FL, MFL = 4.5, 1., 1.
-WIDE = 1.5  # radii that it must span in many columns, where real classes are full of lumps
+WIDE = 2.0  # radii that it must span in many columns, where real classes are full of lumps
 PIECE_ROWS = 12  # a piece of more rows is no more evidence
 # In an affinity: of the density, so that cores form first, and of the sizes that it is divided by.
 FIGURE_POWERS, POWERS = (0.5, 1.0), (0.25, 0.75)
@@ -48,7 +46,11 @@ class Linkage:
         parted = (self.heights > -tree.PARTED / 2) & (not parted_too)
         order = np.argsort((self.sizes >= least_rows) | parted, kind="stable")
         return Linkage(
-            self.joins[order], self.sizes[order], self.heights[order], self.valleys[order], self.sure
+            self.joins[order],
+            self.sizes[order],
+            self.heights[order],
+            self.valleys[order],
+            self.sure,
         )
 
 
@@ -75,7 +77,13 @@ def link(
     necks = np.column_stack([scale * graph.links.diagonal() / 4, 2 * np.sqrt(pieces.scatters)])
     joins, clearest = tree.join_pieces(
         pairs, scale * pieces.sizes, *map(np.ascontiguousarray, (pieces.centres, pieces.variances)),
-        pieces.gaps, necks, (*(FIGURE_POWERS if figure else POWERS), PEAK, CERTAIN, FL if figure else MFL), DEPTH, EVIDENCE,
+        pieces.gaps, necks, FIGURE_POWERS if figure else POWERS, DEPTH, EVIDENCE,
         scale * max(least_rows, FEWEST_ROWS), 0.0 if figure else WIDE,
     )  # fmt: skip
-    return Linkage(joins[:, :2].astype(np.int32), joins[:, 2] / scale, -joins[:, 3], joins[:, 4], clearest > SURE)
+    return Linkage(
+        joins[:, :2].astype(np.int32),
+        joins[:, 2] / scale,
+        -joins[:, 3],
+        joins[:, 4],
+        clearest > SURE,
+    )

@@ -175,7 +175,9 @@ def link_pieces(view: View, pieces: Pieces, full: bool) -> Inquiry[Graph]:
         np.where(thin, pieces.centres, counted.centres),
         np.where(thin, pieces.variances, counted.variances),
     )
-    pieces = Pieces(counted.sizes * says * unit / WHOLE**2, counted.centres, counted.variances + blur)
+    pieces = Pieces(
+        counted.sizes * says * unit / WHOLE**2, counted.centres, counted.variances + blur
+    )
     spare = counted.sizes - pieces.sizes
     products = sums.products - pieces.centres.T * spare @ pieces.centres
     return Graph(pieces, links, products, sums.products, full).only(np.flatnonzero(pieces.sizes))

@@ -13,7 +13,6 @@ from isc_dask.summaries.rows import Inquiry
 
 BULK = 0.98  # of a column's rows set its scale
 TAIL = 0.25  # ranges beyond the bulk at which a value is clipped, or in a figure drawn in
-LEV = 1
 COMPONENTS = 40  # a wider view is reduced to so many
 
 
@@ -63,8 +62,9 @@ def scaled_view(columns: np.ndarray, histograms: np.ndarray, bins: Bins) -> View
         scale = 1 / np.sqrt(variance + GRID**-2.0)[:, None]
         places = scale * (near + np.arcsinh(np.arcsinh(places - near)))
         edges = scale * (near_edges + np.arcsinh(np.arcsinh(edges - near_edges)))
-    else:  # a heap of one value would push its neighbours apart
-        level = (bins.level_spikes(histograms) if LEV else counts) + 1e-9
+    else:  # amid other values, a heap of one would push its neighbours apart
+        ends = (bins.means <= least) | (bins.means >= most)
+        level = np.where(ends, counts, bins.level_spikes(histograms)) + 1e-9
         ranks = np.pad(level.cumsum(axis=1) / level.sum(axis=1, keepdims=True), ((0, 0), (1, 0)))
         places, edges = near + (ranks[:, 1:] + ranks[:, :-1]) / 2, near_edges + ranks
     centre = (shares * places).sum(axis=1, keepdims=True)

@@ -1,0 +1,57 @@
+"""Where boxes and a tree describe the same columns: which of each is reported."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from isc_dask.search.boxes.winning import Boxes
+from isc_dask.search.trees.find import Grouping, kuiper_distances
+from isc_dask.summaries.points import FIGURE_COLUMNS
+
+RARE, LARGE = 0.02, 0.25  # shares of the rows that a tree may pass over, and that it will not
+UNLIKE = 0.4  # Kuiper's distance between two bells a deviation apart
+
+
+def _unlikeness(boxes: Boxes, box: int, view: np.ndarray) -> float:
+    """How far a box's rows are from all others in the rest of a view; 1 if there is little rest."""
+    others = view[~np.isin(view, list(boxes.regions[box].columns))]
+    if 3 * len(others) < len(view):
+        return 1.0
+    return float(np.median(kuiper_distances(boxes.histograms[box, others], boxes.everyone[others])))
+
+
+def left_to_trees(boxes: Boxes, groupings: Sequence[Grouping]) -> np.ndarray:
+    """Which boxes a tree describes better.
+
+    A figure's tree draws any cluster in its columns. In more columns, a box stays if it is too
+    rare for the tree, or hides in some of them and is like the other rows in the rest.
+    """
+    shares = np.array([region.size for region in boxes.regions]) / boxes.scope.marginals.n_rows
+    left = np.zeros(len(shares), bool)
+    for grouping in groupings:
+        view, groups = grouping.tree.space.columns, grouping.nodes[: len(grouping.shared)]
+        inside, separated = boxes.columns_in(view), np.array([one.separated for one in groups])
+        if len(view) <= FIGURE_COLUMNS:
+            left |= separated.any() & (inside == [len(r.windows) for r in boxes.regions])
+            continue
+        home = grouping.shared.argmax(axis=0)
+        sizes = np.array([one.size for one in groups]) / boxes.everyone[0].sum()
+        parted = separated[home] & ((shares > RARE) | (shares > LARGE * sizes[home]))
+        unlike = np.array([_unlikeness(boxes, box, view) for box in range(len(shares))])
+        rare = (shares <= RARE) & (inside <= 2 * FIGURE_COLUMNS) & ~parted
+        hidden = (unlike < UNLIKE / (1 + parted)) & ((shares < LARGE) | (unlike < UNLIKE / 4))
+        left |= (inside > 0) & ~rare & ~hidden
+    return left
+
+
+def without_boxes(grouping: Grouping, kept: np.ndarray) -> Grouping | None:
+    """Less the groups that are mostly these boxes' rows. If one is left, it is their background."""
+    nodes, n_groups = list(grouping.nodes), len(grouping.shared)
+    sizes = np.array([node.size for node in nodes[:n_groups]])
+    taken = 2 * grouping.shared[:, kept].sum(axis=1) > sizes
+    if taken.any() and taken.sum() >= n_groups - 1:
+        return None
+    for group in np.flatnonzero(taken):
+        nodes[group] = replace(nodes[group], reported=False)
+    return replace(grouping, nodes=nodes)

@@ -1,0 +1,48 @@
+"""A set of boxes, and the rows that each of them wins."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import compress
+
+import numpy as np
+
+from isc_dask.model.region import Region
+from isc_dask.search.boxes import nesting
+from isc_dask.search.boxes.odds import box_tables
+from isc_dask.search.boxes.standing import on_background
+from isc_dask.search.density.scope import Scope
+from isc_dask.summaries import winners
+from isc_dask.summaries.rows import Rows
+
+
+class Boxes:
+    """`regions` were found in `rows`; `won` is the `thinned` part of that sample, by winner."""
+
+    def __init__(self, rows: Rows, thinned: Rows, scope: Scope, regions: Sequence[Region]) -> None:
+        self.rows, self.thinned, self.scope, self.regions = rows, thinned, scope, list(regions)
+        shared = nesting.shared_rows(rows, regions)
+        overlaps = nesting.overlaps(regions, shared, scope.marginals.n_rows)
+        self.tables = box_tables(rows, scope, regions, overlaps)
+        self.won = thinned.derive(winners.pick_winners, winners.BoxPicker(self.tables))
+
+    @cached_property
+    def histograms(self) -> np.ndarray:
+        """By box, and last of the rows that none wins."""
+        return self.won.ask(winners.count_by_winner, len(self.regions))
+
+    @cached_property
+    def everyone(self) -> np.ndarray:
+        return self.histograms.sum(axis=0)
+
+    @cached_property
+    def on_background(self) -> np.ndarray:
+        return on_background(self.regions, self.histograms, self.scope)
+
+    def only(self, kept: np.ndarray) -> "Boxes":
+        regions = list(compress(self.regions, kept))
+        return self if kept.all() else Boxes(self.rows, self.thinned, self.scope, regions)
+
+    def columns_in(self, columns: np.ndarray) -> np.ndarray:
+        """How many of these columns each box has."""
+        wanted = set(columns.tolist())
+        return np.array([len(region.columns & wanted) for region in self.regions], np.int64)
