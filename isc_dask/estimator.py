@@ -5,16 +5,21 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.base import BaseEstimator, ClusterMixin, TransformerMixin
 from sklearn.utils import Tags, estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
 from isc_dask import parameters
+from isc_dask.analysis.likelihood import Likelihood
+from isc_dask.analysis.rows import as_fitted_table
+from isc_dask.analysis.unusual import Surprise
 from isc_dask.backends import apply
+from isc_dask.describing.thresholds import for_users_files
 from isc_dask.display.html import model_html
 from isc_dask.display.text import model_text
 from isc_dask.io.inputs import as_table
 from isc_dask.kernels.cache import announcing_compilation
+from isc_dask.labelling.chances import Chances
 from isc_dask.labelling.labeller import Labeller
 from isc_dask.labelling.nearest import NearestLabeller
 from isc_dask.model.fitted import Fitted
@@ -30,7 +35,7 @@ if TYPE_CHECKING:
 _log = logging.getLogger("isc_dask")
 
 
-class ISC(ClusterMixin, BaseEstimator):
+class ISC(ClusterMixin, TransformerMixin, BaseEstimator):
     """Intelligent Subspace Clustering: clusters that hide in only some columns of a table.
 
     No parameter needs setting, and columns need no scaling. Time is linear in the table's cells,
@@ -184,8 +189,112 @@ class ISC(ClusterMixin, BaseEstimator):
         table, labeller = self._as_aligned_table(X, site), Labeller(self.fitted_.assigner)
         return apply.map_rows(table, labeller.membership, bool, len(self.clusters_))
 
-    def summary(self) -> "pd.DataFrame":
+    def predict_proba(self, X: Any, *, site: str | None = None) -> Any:
+        """Each row's chance of having each label.
+
+        Parameters
+        ----------
+        X, site
+            As in `predict`.
+
+        Returns
+        -------
+        chances : array of shape (n_rows, n_labels)
+            What a row lacks of 1 is its chance of being noise. A Dask array if `X` is lazy.
+        """
+        table, fitted = self._as_aligned_table(X, site), self.fitted_
+        return apply.map_rows(table, Chances(fitted).chances, np.float64, fitted.n_labels)
+
+    def transform(self, X: Any, *, site: str | None = None) -> Any:
+        """Each row's chances as features, for the next step of a pipeline.
+
+        Parameters
+        ----------
+        X, site
+            As in `predict`.
+
+        Returns
+        -------
+        features : array of shape (n_rows, n_labels + 1)
+            Those of `predict_proba`, and last the chance of being noise.
+        """
+        table, fitted = self._as_aligned_table(X, site), self.fitted_
+        return apply.map_rows(table, Chances(fitted).with_noise, np.float64, fitted.n_labels + 1)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of the columns of `transform`.
+
+        Parameters
+        ----------
+        input_features : ignored
+
+        Returns
+        -------
+        names : array of str of shape (n_labels + 1,)
+            `cluster_0`, `cluster_1` and so on, and `noise`.
+        """
+        check_is_fitted(self)
+        return np.array(
+            [*(f"cluster_{at}" for at in range(self.fitted_.n_labels)), "noise"], object
+        )
+
+    def score_samples(self, X: Any, *, site: str | None = None) -> Any:
+        """How usual each row is. This works without clusters too.
+
+        Parameters
+        ----------
+        X, site
+            As in `predict`.
+
+        Returns
+        -------
+        scores : array of shape (n_rows,)
+            Higher is more usual, and a typical row has about -2. A Dask array if `X` is lazy.
+        """
+        table = self._as_aligned_table(X, site)
+        return apply.map_rows(table, Surprise(self.fitted_).scores, np.float64)
+
+    def surprise(self, X: Any, *, site: str | None = None) -> Any:
+        """The columns that make each row unusual.
+
+        Parameters
+        ----------
+        X, site
+            As in `predict`.
+
+        Returns
+        -------
+        parts : array of shape (n_rows, n_features_in_)
+            What each column takes off the row's `score_samples`, so the largest is most to blame.
+        """
+        table, width = self._as_aligned_table(X, site), self.n_features_in_
+        return apply.map_rows(table, Surprise(self.fitted_).by_column, np.float64, width)
+
+    def score(self, X: Any, y: Any = None, *, site: str | None = None) -> float:
+        """How well the labels describe these rows, for choosing parameters on held-out ones.
+
+        Parameters
+        ----------
+        X, site
+            As in `predict`.
+        y : ignored
+
+        Returns
+        -------
+        score : float
+            The mean log likelihood of a row under a mixture of the labels, each with its own
+            histograms, less that under the whole table's histograms. It is 0 without clusters.
+        """
+        table = self._as_aligned_table(X, site)
+        return float(apply.map_rows(table, Likelihood(self.fitted_).gains, np.float64).mean())
+
+    def summary(self, *, site: str | None = None) -> "pd.DataFrame":
         """The clusters as a table.
+
+        Parameters
+        ----------
+        site : str, optional
+            Whose rows the rules are for. After alignment, `query` and `sql` are None without it.
 
         Returns
         -------
@@ -195,7 +304,45 @@ class ISC(ClusterMixin, BaseEstimator):
         from isc_dask.display.frame import summary_frame
 
         check_is_fitted(self)
-        return summary_frame(self.fitted_)
+        return summary_frame(self.fitted_, site)
+
+    def profile(self, *, by_site: bool = False) -> "pd.DataFrame":
+        """Each label's share, and its median and quartiles in every column.
+
+        Parameters
+        ----------
+        by_site : bool
+            Give them for each named site, on that site's own scale.
+
+        Returns
+        -------
+        profile : DataFrame
+            By label, then -1 for noise and "all" for the whole table. `profile["rows"]` and
+            `profile["share"]` are series, and `profile["q1"]`, `profile["median"]` and
+            `profile["q3"]` have the table's columns. Figures of fewer than three values are NaN.
+        """
+        from isc_dask.display.profile import profile_frame, site_profile_frame
+
+        check_is_fitted(self)
+        return (site_profile_frame if by_site else profile_frame)(self.fitted_)
+
+    def gating_ml(self, *, site: str | None = None) -> str:
+        """The clusters' rules as gates, for cytometry programs.
+
+        Parameters
+        ----------
+        site : str, optional
+            After alignment, whose files they are for. By default each site gets gates of its own.
+
+        Returns
+        -------
+        document : str
+            Gating-ML 2.0, in which `clusters_[i]` is the rectangle gate `cluster_i`.
+        """
+        from isc_dask.display.gates import gating_ml
+
+        check_is_fitted(self)
+        return gating_ml(self.fitted_, site)
 
     def linkage(self, method: str = "single", *, n_clusters: int | None = None) -> np.ndarray:
         """The order in which clusters join, for SciPy's `dendrogram`.
@@ -305,15 +452,14 @@ class ISC(ClusterMixin, BaseEstimator):
         from isc_dask.io.store.models import load_model
 
         parameters, fitted, labels, leaves = load_model(path)
-        return cls(**parameters)._adopt(fitted, labels, leaves)
+        return cls(**parameters)._adopt(for_users_files(fitted), labels, leaves)
 
     def _as_aligned_table(self, X: Any, site: str | None = None) -> Table:
         return align.aligned(self._as_fitted_table(X), self.fitted_.alignment, site)
 
     def _as_fitted_table(self, X: Any) -> Table:
         check_is_fitted(self)
-        fitted = self.fitted_
-        return as_table(X, columns=fitted.columns, named=fitted.named, reading=fitted.reading)
+        return as_fitted_table(self.fitted_, X)
 
     def _fit(
         self, table: Table, previous: Fitted | None, progress: Callable[[str], None] | None

@@ -144,12 +144,21 @@ def _add_results(parser: argparse.ArgumentParser, *flags: tuple[str, ...]) -> No
     meanings = {
         "--output": ("MODEL", "save the model, as a Zarr store"),
         "--labels": ("FILE", "write each row's label: .csv, .tsv, .csv.gz or .parquet"),
+        "--profile": ("FILE", "write each label's share and quartiles, in the same formats"),
+        "--gates": ("FILE", "write the rules as Gating-ML"),
         "--report": ("FILE", "write an HTML report"),
     }
     add = parser.add_argument_group("results").add_argument
     for spellings in flags:
         metavar, meaning = meanings[spellings[-1]]
         add(*spellings, metavar=metavar, help=meaning)
+        if "--labels" in spellings:
+            add(
+                "--scores",
+                action="store_true",
+                help="add to the labels each one's probability, the row's score, and the column "
+                "that is most unusual",
+            )
     add("--overwrite", action="store_true", help="replace earlier results")
 
 
@@ -182,8 +191,9 @@ def _parser() -> argparse.ArgumentParser:
     demo.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
     _add_running(demo)
 
+    described = ("--profile",), ("--gates",), ("--report",)
     fit = command("fit", "find the clusters in files", "INPUT... ")
-    _add_results(fit, ("-o", "--output"), ("--labels",), ("--report",))
+    _add_results(fit, ("-o", "--output"), ("--labels",), *described)
     _add_input(fit, fitting=True)
     _add_parameters(fit)
     _add_running(fit)
@@ -204,9 +214,13 @@ def _parser() -> argparse.ArgumentParser:
     show = command("show", "print a saved model", "MODEL ")
     show.add_argument("model", metavar="MODEL", help="what 'fit -o' saved")
     show.add_argument("--json", action="store_true", help="print every cluster in full, as JSON")
-    _add_results(show, ("--report",))
+    _add_results(show, *described)
     return parser
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
-    return _parser().parse_args(argv)
+    parser = _parser()
+    arguments = parser.parse_args(argv)
+    if getattr(arguments, "scores", False) and arguments.labels is None:
+        parser.error("--scores needs --labels FILE")
+    return arguments

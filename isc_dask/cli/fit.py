@@ -3,14 +3,15 @@
 from argparse import Namespace
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from isc_dask.cli.paths import check_results, read_inputs
 from isc_dask.cli.printing import say_columns, say_model, say_sites
+from isc_dask.cli.results import source_name, write_descriptions, write_rows
 from isc_dask.cli.running import progress, scheduler
 from isc_dask.cli.terminal import say
-from isc_dask.io.labels import write_labels
 from isc_dask.model.table import Table
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ def run(arguments: Namespace) -> None:
         say_columns(table.columns, table.skipped)
         with progress(STAGES) as begin:
             model = ISC(**_parameters(arguments, table)).fit(table, progress=begin)
+        model.fitted_ = replace(model.fitted_, sources=tuple(map(source_name, arguments.inputs)))
         say_model(model.fitted_)
         if len(table.parts) > 1:
             say_sites(model.fitted_)
@@ -75,10 +77,6 @@ def _write_results(model: "ISC", table: Table, arguments: Namespace) -> None:
         model.save(arguments.output, overwrite=overwrite)
         say(f"Saved the model to {arguments.output}")
     if arguments.labels:
-        write_labels(table, model.labels_, arguments.labels, overwrite=overwrite)
+        write_rows(model, table, model.labels_, arguments)
         say(f"Wrote the labels to {arguments.labels}")
-    if arguments.report:
-        from isc_dask.views.report import write_report
-
-        write_report(model.fitted_, arguments.report, overwrite=overwrite)
-        say(f"Wrote the report to {arguments.report}")
+    write_descriptions(model, arguments, say)

@@ -10,7 +10,7 @@ from isc_dask.cli.running import progress
 from isc_dask.extras import require
 from isc_dask.io.files.locations import expand
 from isc_dask.io.files.read import read_table
-from isc_dask.io.labels import check_labels_path
+from isc_dask.io.labels import check_table_path
 from isc_dask.io.outputs import check_output_file, local_path
 from isc_dask.model.table import Table
 
@@ -36,7 +36,7 @@ def check_results(arguments: Namespace) -> None:
         taken += [file.path for file in files if isinstance(file.fs, LocalFileSystem)]
         archives = (path.rpartition("::")[2] for path in given["inputs"] if "::" in path)
         taken += [path for path in archives if "://" not in path]
-    for name in ("output", "labels", "report"):
+    for name in ("output", "labels", "profile", "gates", "report"):
         if name in given:
             _check_apart(given[name], taken)
             taken.append(given[name])
@@ -44,8 +44,10 @@ def check_results(arguments: Namespace) -> None:
         from isc_dask.io.store.models import check_store_path
 
         check_store_path(given["output"], overwrite=arguments.overwrite)
-    if "labels" in given:
-        check_labels_path(given["labels"], overwrite=arguments.overwrite)
+    for name in given.keys() & {"labels", "profile"}:
+        check_table_path(given[name], name, overwrite=arguments.overwrite)
+    if "gates" in given:
+        check_output_file(given["gates"], overwrite=arguments.overwrite)
     if "report" in given:
         require("matplotlib", "plot")
         check_output_file(given["report"], overwrite=arguments.overwrite)

@@ -6,12 +6,14 @@ import dask.array as da
 
 from isc_dask.cli.paths import check_results, read_inputs
 from isc_dask.cli.printing import say_table
+from isc_dask.cli.results import write_rows
 from isc_dask.cli.running import progress, scheduler
 from isc_dask.cli.terminal import say
+from isc_dask.display.words import traits
 from isc_dask.estimator import ISC
-from isc_dask.io.labels import write_labels
 from isc_dask.io.store.models import load_missing
-from isc_dask.model.text import SHOWN_COLUMNS, format_bounds, listing
+from isc_dask.model.rules import MOST_CONDITIONS
+from isc_dask.model.text import listing
 
 
 def run(arguments: Namespace) -> None:
@@ -32,14 +34,18 @@ def run(arguments: Namespace) -> None:
         with progress(["labelling rows"]):
             labels = model.predict(table, noise=arguments.noise, site=arguments.site)
             if arguments.labels:
-                write_labels(table, labels, arguments.labels, overwrite=arguments.overwrite)
+                write_rows(model, table, labels, arguments)
             else:
                 n_labels = len(model.clusters_) + 1
                 counts = da.bincount(da.asarray(labels) + 1, minlength=n_labels).compute()
     if arguments.labels:
         say(f"Wrote the labels to {arguments.labels}")
         return
-    names = ["noise", *(format_bounds(c.bounds, SHOWN_COLUMNS) for c in model.clusters_)]
+    names = ["noise"]
+    for label, cluster in enumerate(fitted.clusters):
+        names.append(
+            traits(fitted, label, MOST_CONDITIONS) + "; overlapping" * (not cluster.separated)
+        )
     rows = [[str(at - 1), f"{n:,}", names[at]] for at, n in enumerate(counts) if n]
-    say_table(["label", "rows", "columns and ranges"], rows)
+    say_table(["label", "rows", "what sets it apart"], rows)
     say("Give --labels FILE for each row's label.")

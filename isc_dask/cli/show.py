@@ -7,6 +7,7 @@ from typing import Any
 
 from isc_dask.cli.paths import check_results
 from isc_dask.cli.printing import say_columns, say_model, say_sites
+from isc_dask.cli.results import write_descriptions
 from isc_dask.cli.terminal import say, warn
 from isc_dask.display.frame import summary_frame
 from isc_dask.estimator import ISC
@@ -23,20 +24,19 @@ def run(arguments: Namespace) -> None:
         say_model(model.fitted_)
         if len(model.sites_) > 1:
             say_sites(model.fitted_)
-    if arguments.report:
-        from isc_dask.views.report import write_report
-
-        write_report(model.fitted_, arguments.report, overwrite=arguments.overwrite)
-        (warn if arguments.json else say)(f"Wrote the report to {arguments.report}")
+    write_descriptions(model, arguments, warn if arguments.json else say)
 
 
 def _document(model: ISC) -> dict[str, Any]:
     fitted = model.fitted_
+    aligned = fitted.alignment.sites if fitted.alignment else ()
+    rules = {site: summary_frame(fitted, site)[["rule", "query", "sql"]] for site in aligned}
     return {
         "n_rows": fitted.n_rows,
         "columns": fitted.columns,
         "skipped": fitted.skipped,
         "clusters": summary_frame(fitted).reset_index().to_dict("records"),
+        "rules_by_site": {site: own.to_dict("records") for site, own in rules.items()},
         "ranking": [preference.column for preference in fitted.preferences],
         "sites": [asdict(site) for site in fitted.sites],
         "traffic": {name: asdict(traffic) for name, traffic in fitted.traffic.items()},

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from isc_dask.kernels.rules import count_members
 from isc_dask.labelling.labeller import Labeller
 from isc_dask.model.assigner import Assigner
 from isc_dask.model.bins import Bins
@@ -28,30 +29,18 @@ class Labelled:
 def label(sample: Sample, assigner: Assigner) -> Labelled:
     labeller = Labeller(assigner)
     owners, labels = labeller.owners(sample.codes)[0], np.empty(len(sample.codes), np.int32)
+    owners[:, labeller.wild_codes(sample.columns)] = -1
     labeller.tally(owners, labels, np.zeros((2, len(assigner.within)), np.int64))
     return Labelled(sample, labels, owners, np.ascontiguousarray(labeller.members(owners).T))
 
 
 def count_profiles(shard: Labelled, subspaces: Sequence[Sequence[int]]) -> tuple[np.ndarray, ...]:
     """Each cluster's histograms in its own columns."""
-    profiles = []
+    profiles, sample = [], shard.sample
     for members, columns in zip(shard.members, subspaces, strict=True):
-        rows, n_codes = np.flatnonzero(members), shard.sample.missing + 1
-        own = (shard.sample.columns[column].take(rows) for column in columns)
-        profiles.append(np.array([np.bincount(codes, minlength=n_codes) for codes in own]))
+        profiles.append(np.zeros((len(columns), sample.missing + 1), np.int64))
+        count_members(sample.codes, np.flatnonzero(members), np.array(columns, int), profiles[-1])
     return tuple(profiles)
-
-
-def count_matches(shard: Labelled, boxes: Sequence[np.ndarray]) -> np.ndarray:
-    """Per cluster: rows in its box, members in its box, and members. Missing values fit."""
-    counts, sample = np.zeros((len(boxes), 3), np.int64), shard.sample
-    for at, box in enumerate(boxes):
-        codes = sample.columns[box[:, 0]]
-        low, high = box[:, 1:].astype(codes.dtype).T[:, :, None]
-        inside = (((codes >= low) & (codes <= high)) | (codes == sample.missing)).all(axis=0)
-        members = shard.members[at]
-        counts[at] = [np.count_nonzero(rows) for rows in (inside, inside & members, members)]
-    return counts
 
 
 def bounding_box(
@@ -67,7 +56,7 @@ def bounding_box(
 
 
 def ranges(box: np.ndarray, bins: Bins, names: Sequence[str]) -> dict[str, tuple[float, float]]:
-    """A box in the user's units. Edges lie between values, so no value is on a bound."""
+    """A box in values on the scale of the search. Edges lie between values, so no value is on a bound."""
     columns, low, high = box.T
     ends = zip(
         bins.edges[columns, low].tolist(), bins.edges[columns, high + 1].tolist(), strict=True
@@ -77,12 +66,10 @@ def ranges(box: np.ndarray, bins: Bins, names: Sequence[str]) -> dict[str, tuple
 
 @dataclass(frozen=True)
 class Description:
-    """A cluster's box, its profile in the box's columns, and how well the box matches it."""
+    """A cluster's box, and its profile in the box's columns."""
 
     box: np.ndarray
     profile: np.ndarray
-    precision: float
-    recall: float
 
 
 def describe(
@@ -94,9 +81,7 @@ def describe(
     if not subspaces:
         return []
     profiles = labelled.ask(count_profiles, subspaces)
-    boxes = [bounding_box(*own, bins) for own in zip(subspaces, profiles, windows, strict=True)]
-    matches = labelled.ask(count_matches, boxes).tolist()
     return [
-        Description(box, profile, both / max(inside, 1), both / max(members, 1))
-        for box, profile, (inside, both, members) in zip(boxes, profiles, matches, strict=True)
+        Description(bounding_box(columns, profile, own, bins), profile)
+        for columns, profile, own in zip(subspaces, profiles, windows, strict=True)
     ]

@@ -2,8 +2,9 @@
 
 import pandas as pd
 
-from isc_dask.model.cluster import SubspaceCluster
+from isc_dask.model.filters import pandas_query, sql
 from isc_dask.model.fitted import Fitted
+from isc_dask.model.rules import Rule
 
 _COLUMNS = {
     "id": "int64",
@@ -20,8 +21,11 @@ _COLUMNS = {
 }
 
 
-def summary_frame(fitted: Fitted) -> pd.DataFrame:
-    """One row per cluster, by label: the attributes of `SubspaceCluster`, `query` and `sql`."""
+def summary_frame(fitted: Fitted, site: str | None = None) -> pd.DataFrame:
+    """One row per cluster, by label: the attributes of `SubspaceCluster`, `query` and `sql`.
+
+    After alignment those two are None, unless `site` says whose rows they are for.
+    """
     clusters = fitted.clusters
     frame = pd.DataFrame(
         {
@@ -29,13 +33,15 @@ def summary_frame(fitted: Fitted) -> pd.DataFrame:
             for name, dtype in _COLUMNS.items()
         }
     )
-    frame["query"] = pd.Series([_query(cluster) for cluster in clusters], dtype=object)
-    frame["sql"] = pd.Series([cluster.sql() for cluster in clusters], dtype=object)
+    rules = [c.rule if site is None else c.rule.at(site) for c in clusters]
+    frame["rule"] = pd.Series([str(rule) for rule in rules], dtype=object)
+    frame["query"] = pd.Series([query_or_none(rule) for rule in rules], dtype=object)
+    frame["sql"] = pd.Series([None if rule.by_site else sql(rule) for rule in rules], dtype=object)
     return frame.rename_axis("label")
 
 
-def _query(cluster: SubspaceCluster) -> str | None:
+def query_or_none(rule: Rule) -> str | None:
     try:
-        return cluster.query()
+        return None if rule.by_site else pandas_query(rule)
     except ValueError:  # one name that pandas cannot quote must not cost the whole summary
         return None

@@ -3,11 +3,10 @@
 from collections.abc import Collection, Iterable, Sequence
 from html import escape
 
-from isc_dask.display.text import SHOWN_CLUSTERS, cluster_figures, headline
+from isc_dask.display.text import cluster_figures, footnotes, headline, shown_tree
+from isc_dask.display.words import label_text, traits
 from isc_dask.model.fitted import Fitted
-from isc_dask.model.text import SHOWN_COLUMNS, Bounds, format_bounds
-
-RANGES_LENGTH = 160  # two or three lines of a cell
+from isc_dask.model.rules import MOST_CONDITIONS
 
 
 class Html(str):
@@ -33,26 +32,26 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]], text: Collection
     return element("table", element("thead", line("th", header)), body)
 
 
-def _brief(bounds: Bounds) -> str:
-    texts = [format_bounds(bounds, most) for most in range(SHOWN_COLUMNS, 0, -1)]
-    return next((text for text in texts if len(text) <= RANGES_LENGTH), texts[-1])
-
-
-def clusters_table(fitted: Fitted, names: Sequence[str]) -> Html:
-    """The first clusters, one for each of `names`."""
-    figures = cluster_figures(fitted, len(names))
-    ranges = (_brief(cluster.bounds) for cluster in fitted.clusters)
-    rows = zip(names, *figures.values(), ranges, strict=False)
-    return table(["label", *figures, "columns and ranges"], rows, text={len(figures) + 1})
+def _clusters_table(fitted: Fitted, tree: Sequence[tuple[int, int]]) -> Html:
+    figures = cluster_figures(fitted, [label for label, _ in tree])
+    names = (label_text(fitted, label) for label, _ in tree)
+    rules = (
+        element(
+            "div",
+            "└ " * bool(depth) + traits(fitted, label, MOST_CONDITIONS),
+            style=f"margin-left:{max(depth - 1, 0)}em",
+        )
+        for label, depth in tree
+    )
+    rows = zip(names, *figures.values(), rules, strict=True)
+    return table(["label", *figures, "what sets it apart"], rows, text={len(figures) + 1})
 
 
 def model_html(fitted: Fitted) -> str:
-    n = len(fitted.clusters)
-    parts = [element("p", element("strong", headline(fitted)))]
-    if n:
-        parts.append(clusters_table(fitted, [str(label) for label in range(SHOWN_CLUSTERS)]))
-    if n > SHOWN_CLUSTERS:
-        parts.append(element("p", f"and {n - SHOWN_CLUSTERS} more: see summary()"))
+    parts, tree = [element("p", element("strong", headline(fitted)))], shown_tree(fitted)
+    if tree:
+        parts.append(_clusters_table(fitted, tree))
+    parts += [element("p", note) for note in footnotes(fitted, [label for label, _ in tree])]
     parts += [element("p", note) for note in fitted.notes]
     # Notebooks typeset whatever lies between two dollar signs, except under these classes.
     return str(element("div", *parts, **{"class": "tex2jax_ignore mathjax_ignore"}))

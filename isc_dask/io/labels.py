@@ -1,6 +1,5 @@
-"""Write one labelled row per input row, as CSV or Parquet."""
+"""Write one labelled row per input row, or the labels' profile, as CSV or Parquet."""
 
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -12,37 +11,52 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from isc_dask.io.outputs import check_output_file, replacing_file
+from isc_dask.io.outputs import Location, check_output_file, replacing_file
 from isc_dask.model.table import Table
 
 _SEPARATORS = {".csv": ",", ".csv.gz": ",", ".tsv": "\t", ".tsv.gz": "\t"}
 _PARQUET = (".parquet", ".pq")
 _ROWS_AT_ONCE = 250_000
 _BLOCKS_AT_ONCE = 16
+_SCORES = ("probability", "score", "most_unusual")
+_DECIMALS = 4
 _FORMULA = r"^(\s*[-+=@]|[\t\r])"
 _NEGATIVE_NUMBER = r"^-\d+(\.\d+)?$"
 
 
-def check_labels_path(path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-    """Raise what `write_labels` would about this path, so that a long fit is not wasted."""
+def check_table_path(path: Location, what: str, *, overwrite: bool = False) -> None:
+    """Raise what writing a table would about this path, so that a long fit is not wasted."""
     if not Path(path).name.lower().endswith((*_SEPARATORS, *_PARQUET)):
-        raise ValueError(f"The labels file must end in .csv, .tsv, .csv.gz or .parquet: {path}")
+        raise ValueError(f"The {what} file must end in .csv, .tsv, .csv.gz or .parquet: {path}")
     check_output_file(path, overwrite=overwrite)
 
 
 def write_labels(
-    table: Table, labels: Any, path: str | os.PathLike[str], *, overwrite: bool = False
+    table: Table, labels: Any, path: Location, *, overwrite: bool = False, scores: Any = None
 ) -> None:
     """Write the table's id columns and site, where it has them, and `label`.
 
     `labels` is a NumPy or Dask array with one label per row of all parts, in order. It is
     computed a few blocks at a time. The file appears whole or not at all.
+
+    `scores` is (rows, 3): the label's probability, the row's score, and the index of its most
+    unusual column. It may be a Dask array too.
     """
-    check_labels_path(path, overwrite=overwrite)
+    _write_table(_labelled_rows(table, labels, scores), path, "labels", overwrite)
+
+
+def write_profile(profile: Any, path: Location, *, overwrite: bool = False) -> None:
+    """Write a data frame in the same formats."""
+    rows = pa.Table.from_pandas(profile, preserve_index=False)
+    _write_table(iter([rows]), path, "profile", overwrite)
+
+
+def _write_table(pieces: Iterator[pa.Table], path: Location, what: str, overwrite: bool) -> None:
+    check_table_path(path, what, overwrite=overwrite)
     name = Path(path).name.lower()
     separator = next((mark for end, mark in _SEPARATORS.items() if name.endswith(end)), None)
     with replacing_file(path, overwrite=overwrite) as draft:
-        _write(_labelled_rows(table, labels), draft, separator, name.endswith(".gz"))
+        _write(pieces, draft, separator, name.endswith(".gz"))
 
 
 def _write(pieces: Iterator[pa.Table], path: Path, separator: str | None, gzip: bool) -> None:
@@ -61,12 +75,12 @@ def _writer(sink: pa.NativeFile, schema: pa.Schema, separator: str | None) -> An
     return pa.csv.CSVWriter(sink, schema, write_options=pa.csv.WriteOptions(delimiter=separator))
 
 
-def _label_blocks(labels: Any) -> Iterator[np.ndarray]:
-    if not hasattr(labels, "dask"):
-        yield np.asarray(labels)
+def _blocks(by_row: Any) -> Iterator[np.ndarray]:
+    if not hasattr(by_row, "dask"):
+        yield np.asarray(by_row)
         return
-    for start in range(0, labels.numblocks[0], _BLOCKS_AT_ONCE):
-        yield labels.blocks[start : start + _BLOCKS_AT_ONCE].compute()
+    for start in range(0, by_row.numblocks[0], _BLOCKS_AT_ONCE):
+        yield by_row.blocks[start : start + _BLOCKS_AT_ONCE].compute()
 
 
 def _n_rows(values: Any) -> int:
@@ -82,18 +96,26 @@ def _ids(table: Table, name: str) -> pa.ChunkedArray:
     return pa.chunked_array(chunks)
 
 
-def _labelled_rows(table: Table, labels: Any) -> Iterator[pa.Table]:
+def _score_columns(scores: np.ndarray, names: pa.Array) -> dict[str, Any]:
+    probabilities, totals = scores[:, :2].round(_DECIMALS).T
+    return dict(
+        zip(_SCORES, (probabilities, totals, names.take(scores[:, 2].astype(int))), strict=True)
+    )
+
+
+def _labelled_rows(table: Table, labels: Any, scores: Any) -> Iterator[pa.Table]:
     ends = np.cumsum([_n_rows(part.values) for part in table.parts])
     sites = pa.array([part.site for part in table.parts], pa.string())
     ours = {"label"} if sites.null_count else {"label", "site"}
-    ids = {}
+    ours |= set(() if scores is None else _SCORES)
+    ids, names = {}, pa.array(table.columns, pa.string())
     for name in table.id_columns:
         heading = name
         while heading in ours or (heading != name and heading in table.id_columns):
             heading = f"input_{heading}"
         ids[heading] = _ids(table, name)
-    done = 0
-    for block in _label_blocks(labels):
+    done, scored, waiting = 0, _blocks(scores), np.zeros((0, len(_SCORES)))
+    for block in _blocks(labels):
         if done + len(block) > ends[-1]:
             raise ValueError(f"There are more labels than the table's {ends[-1]:,} rows.")
         for start in range(0, len(block), _ROWS_AT_ONCE):
@@ -102,7 +124,13 @@ def _labelled_rows(table: Table, labels: Any) -> Iterator[pa.Table]:
             if not sites.null_count:
                 rows = np.arange(done, done + len(piece))
                 columns["site"] = sites.take(np.searchsorted(ends, rows, side="right"))
-            yield pa.table({**columns, "label": piece.astype(np.int64)})
+            columns["label"] = piece.astype(np.int64)
+            if scores is not None:
+                while len(waiting) < len(piece):  # their blocks need not be the labels'
+                    waiting = np.concatenate([waiting, next(scored)])
+                columns |= _score_columns(waiting[: len(piece)], names)
+                waiting = waiting[len(piece) :]
+            yield pa.table(columns)
             done += len(piece)
     if done != ends[-1]:
         raise ValueError(f"There are {done:,} labels for {ends[-1]:,} rows.")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from isc_dask.kernels import assign
+from isc_dask.labelling.limits import Limits
 from isc_dask.labelling.owners import BoxPicker, find_owners
 from isc_dask.model.assigner import Assigner
 from isc_dask.summaries.encoding import Encoder, as_tile, refuse_infinity, tiles
@@ -49,6 +50,29 @@ class Labeller:
         codes[:, self._used] = self._encoder(as_tile(tile.take(self._used, axis=1)))
         return codes
 
+    @cached_property
+    def _fences(self) -> Limits | None:
+        return None if self.assigner.fences is None else Limits(self.assigner.fences)
+
+    def wild(self, tile: np.ndarray) -> np.ndarray:
+        """The indices of the rows with a value outside the fences."""
+        return np.zeros(0, int) if self._fences is None else self._fences.rows_beyond(tile)
+
+    def wild_codes(self, columns: np.ndarray) -> np.ndarray:
+        """The same from transposed codes, each taken as its bin's mean."""
+        fences, means = self.assigner.fences, self.assigner.bins.means
+        rows = [np.zeros(0, int)]
+        if fences is not None:
+            beyond = (means < fences[0, :, None]) | (means > fences[1, :, None])
+            for column in np.flatnonzero(beyond.any(axis=1)):
+                rows.append(np.flatnonzero(np.append(beyond[column], False)[columns[column]]))
+        return np.concatenate(rows)
+
+    def _tile_owners(self, tile: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        owners, leaves = self.owners(self.encode(tile))
+        owners[:, self.wild(tile)] = -1
+        return owners, leaves
+
     def owners(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """As `find_owners`, with clusters in place of nodes."""
         nodes, leaves = find_owners(codes, self.picker, self.assigner.trees)
@@ -65,7 +89,7 @@ class Labeller:
         leaves = np.empty(len(values) if len(by_leaf) else 0, np.int16)
         counts = Counts(np.zeros((2, len(self.assigner.within)), np.int64), 0 * by_leaf)
         for rows, tile in tiles(values):
-            owners, own = self.owners(self.encode(tile))
+            owners, own = self._tile_owners(tile)
             self.tally(owners, labels[rows], counts.clusters)
             if len(by_leaf):  # a leaf divides only the rows that carry its group's label
                 own[(by_leaf.take(own) != labels[rows]) | (labels[rows] < 0)] = -1
@@ -89,5 +113,5 @@ class Labeller:
     def membership(self, values: np.ndarray) -> np.ndarray:
         members = np.empty((len(values), len(self.assigner.within)), bool)
         for rows, tile in tiles(values):
-            members[rows] = self.members(self.owners(self.encode(tile))[0])
+            members[rows] = self.members(self._tile_owners(tile)[0])
         return members

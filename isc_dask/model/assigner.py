@@ -91,6 +91,7 @@ class Assigner:
 
     `within[a, b]` is true if cluster `a` is `b` or lies inside it. A row's label is the one of
     its clusters with the lowest `precedence`. The first tree is the one that can be cut finer.
+    A row with a value outside `fences`, of shape (2, columns), is noise.
     """
 
     bins: Bins
@@ -99,6 +100,7 @@ class Assigner:
     clusters: np.ndarray
     within: np.ndarray
     precedence: np.ndarray
+    fences: np.ndarray | None = None
 
     @property
     def leaf_labels(self) -> np.ndarray:

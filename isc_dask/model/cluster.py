@@ -1,8 +1,9 @@
 """A cluster as users see it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from isc_dask.model import rules
+from isc_dask.model import filters
+from isc_dask.model.rules import Rule
 from isc_dask.model.text import SHOWN_COLUMNS, format_bounds
 
 
@@ -31,9 +32,11 @@ class SubspaceCluster:
     separated : bool
         Whether a valley parts it from its neighbours. If not, it overlaps them: the division is
         useful, but its border could as well lie a little to either side.
+    rule : Rule
+        Up to six conditions that best tell its members from the other rows, most telling first.
     rule_precision, rule_recall : float
-        Of the sampled rows within `bounds`, the share that are members; and of the sampled
-        members, the share within `bounds`.
+        Of the sampled rows that the rule selects, the share that are members; and of the sampled
+        members, the share that it selects.
     """
 
     id: int
@@ -47,18 +50,32 @@ class SubspaceCluster:
     separated: bool
     rule_precision: float
     rule_recall: float
+    rule: Rule = field(default_factory=Rule)
+
+    def __post_init__(self) -> None:
+        if not self.rule.conditions:
+            object.__setattr__(self, "rule", Rule.of_bounds(self.bounds))
 
     @property
     def level(self) -> int:
         return len(self.dimensions)
 
-    def query(self) -> str:
-        """`bounds` for `DataFrame.query`; `rule_precision` and `rule_recall` judge the match."""
-        return rules.pandas_query(self.bounds)
+    def query(self, *, site: str | None = None, frame: str | None = None) -> str:
+        """The rule for `DataFrame.query`.
 
-    def sql(self) -> str:
-        """`bounds` for a WHERE clause. As in `query`, a missing value passes its range."""
-        return rules.sql(self.bounds)
+        Parameters
+        ----------
+        site : str, optional
+            Whose rows it is for. A model with aligned sites needs to know.
+        frame : str, optional
+            The name of the variable that holds the frame. It is needed only to reach a column
+            that pandas cannot quote, such as `m²` in pandas 2.
+        """
+        return filters.pandas_query(self.rule.at(site), frame)
+
+    def sql(self, *, site: str | None = None) -> str:
+        """The rule for a WHERE clause. `site` is as in `query`."""
+        return filters.sql(self.rule.at(site))
 
     def __repr__(self) -> str:
         kind = "" if self.separated else ", overlapping"

@@ -4,11 +4,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from isc_dask.model.assigner import Assigner
+from isc_dask.model.assigner import Assigner, Space
 from isc_dask.model.bins import Bins
 from isc_dask.model.cluster import SubspaceCluster
 from isc_dask.model.levels import Level, Preference
 from isc_dask.model.reading import Reading
+from isc_dask.model.scatter import Scatter
 from isc_dask.model.sites import Site, Traffic
 from isc_dask.model.summary import Summary
 
@@ -23,12 +24,32 @@ class Alignment:
 
 
 @dataclass(frozen=True, eq=False)
+class Bell:
+    """The covariance of all rows as points in a space, whose origin is their mean."""
+
+    space: Space
+    covariance: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class SiteProfiles:
+    """`sizes` is (sites, labels) and `quartiles` is (sites, labels, columns, 3), on the scale of
+    the search. After the labels come noise and all rows.
+    """
+
+    sizes: np.ndarray
+    quartiles: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
 class Fitted:
     """`histograms` is (columns, codes) over all rows, in the bins of `assigner`.
 
     `profiles[i]` is the histograms of cluster i's sampled members in its own `dimensions`.
     `leaf_sizes` is the labelled rows in each leaf of the first tree, if it can be cut finer.
     `notes` are sentences for the user, such as why there are no clusters.
+    `site_profiles` is there for named sites, and `bell` unless the table is very wide.
+    `sources` are the files that the command read.
     """
 
     columns: tuple[str, ...]
@@ -49,6 +70,10 @@ class Fitted:
     skipped: dict[str, str]
     notes: tuple[str, ...]
     reading: Reading = field(default_factory=Reading)
+    scatters: tuple[Scatter, ...] = ()
+    bell: Bell | None = None
+    site_profiles: SiteProfiles | None = None
+    sources: tuple[str, ...] = ()
 
     @property
     def bins(self) -> Bins:

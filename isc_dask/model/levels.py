@@ -1,10 +1,11 @@
 """The search, level by level."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from isc_dask.model.bins import Bins
+from isc_dask.model.reading import Reading
 from isc_dask.model.text import SHOWN_COLUMNS, counted, format_bounds, format_table
 
 SHOWN_REGIONS = 20
@@ -75,6 +76,13 @@ class Level:
         if (hidden := len(self.clusters) - len(rows)) > 0:
             lines.append(f"and {hidden:,} more")
         return "\n".join(lines)
+
+    def in_units(self, reading: Reading) -> "Level":
+        """With bounds in the user's units. ε is a distance on the scale of the search, and stays."""
+        if not reading.cofactors:
+            return self
+        moved = (replace(one, bounds=reading.bounds_in_units(one.bounds)) for one in self.clusters)
+        return replace(self, clusters=tuple(moved))
 
     @property
     def title(self) -> str:

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from isc_dask.model.text import Bounds
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -51,6 +53,12 @@ class Reading:
         if column not in self.cofactors:
             return np.asarray(values)
         return np.arcsinh(np.asarray(values, np.float64) / self.cofactors[column])
+
+    def bounds_in_units(self, bounds: Bounds) -> dict[str, tuple[float, float]]:
+        moved = {
+            name: self.to_units(name, bounds[name]) for name in bounds if name in self.cofactors
+        }
+        return {**bounds, **{name: (float(a), float(b)) for name, (a, b) in moved.items()}}
 
     def columns_called(self, name: str, columns: Collection[str]) -> list[str]:
         """What a name in an option means: a detector stands for every marker that it measured."""

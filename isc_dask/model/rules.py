@@ -1,49 +1,110 @@
-"""A cluster's bounds as a filter for pandas or SQL.
-
-Bounds are inclusive, and a missing value passes its range.
-"""
+"""The few conditions that tell a cluster from the other rows, in the user's units."""
 
 import math
-import unicodedata
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from isc_dask.model.text import Bounds
+import numpy as np
 
-_PANDAS_CONSTANTS = ("inf", "Inf")  # these win over a column, even in backticks
+from isc_dask.model.text import Bounds, format_number, format_range, listing
 
-
-def pandas_query(bounds: Bounds) -> str:
-    """An expression for `DataFrame.query`. A name that pandas cannot quote is a ValueError."""
-    tests = []
-    for name, (low, high) in bounds.items():
-        column = _backticked(name)
-        tests.append(f"({column}.between({float(low)!r}, {float(high)!r}) or {column}.isna())")
-    return " and ".join(tests)
+MOST_CONDITIONS = 6
+_LONGEST = 12  # characters; a longer end is an edge of `bounds`, and no round number
 
 
-def _backticked(name: str) -> str:
-    # Python folds a bare identifier, such as µm, to another spelling before pandas looks it up.
-    folded = name.isidentifier() and not unicodedata.is_normalized("NFKC", name)
-    if folded or not name.isprintable() or name in _PANDAS_CONSTANTS:
-        raise ValueError(
-            f"A pandas query cannot name the column {name!r}. Use the cluster's sql() or bounds."
+@dataclass(frozen=True)
+class Condition:
+    """A column lies between `low` and `high`, either of which may be infinite.
+
+    The ends count only if it is `closed`, as in a column of whole numbers. A missing value passes
+    only with `or_missing`. A `flag` is a column of 0 and 1, which may be stored as booleans.
+    """
+
+    column: str
+    low: float = -math.inf
+    high: float = math.inf
+    closed: bool = False
+    or_missing: bool = False
+    flag: bool = False
+
+    @property
+    def comparisons(self) -> list[tuple[str, float]]:
+        """Each sign and number that a value must satisfy."""
+        if self.closed and self.low == self.high:
+            return [("=", self.low)]
+        ends = (">", self.low), ("<", self.high)
+        return [(sign + "=" * self.closed, end) for sign, end in ends if math.isfinite(end)]
+
+    def within(self, values: Any) -> Any:
+        """False for NaN."""
+        if self.closed:
+            return (values >= self.low) & (values <= self.high)
+        return (values > self.low) & (values < self.high)
+
+    def words(self) -> str:
+        """All but the column's name."""
+        tests = [f"{sign} {format_number(end)}" for sign, end in self.comparisons]
+        if len(tests) == 2:
+            ends = list(map(format_number, (self.low, self.high)))
+            rounded = format_range(self.low, self.high)[1:-1].split(", ")
+            tests = [" to ".join(ends if max(map(len, ends)) <= _LONGEST else rounded)]
+        return (tests or ["present"])[0] + " or missing" * self.or_missing
+
+    def __str__(self) -> str:
+        return f"{self.column} {self.words()}"
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A row is selected if it meets all `conditions`, and has a value for at least one of them.
+
+    The conditions are most telling first. `placeholders` are the numbers that meant missing in
+    the user's file. If sites were aligned, the conditions are on their common scale, and
+    `by_site` has them on each site's own.
+    """
+
+    conditions: tuple[Condition, ...] = ()
+    placeholders: tuple[float, ...] = ()
+    by_site: dict[str, tuple[Condition, ...]] = field(default_factory=dict)
+
+    @classmethod
+    def of_bounds(cls, bounds: Bounds) -> "Rule":
+        """The rule of a model that has none but its ranges."""
+        return cls(
+            tuple(
+                Condition(name, *ends, True, len(bounds) > 1, set(ends) <= {-0.5, 0.5, 1.5})
+                for name, ends in bounds.items()
+            )
         )
-    return "`" + name.replace("`", "``") + "`"
 
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(condition.column for condition in self.conditions)
 
-def sql(bounds: Bounds) -> str:
-    """A condition for a WHERE clause, with names in standard double quotes."""
-    tests = []
-    for name, (low, high) in bounds.items():
-        column = '"' + name.replace('"', '""') + '"'
-        # The cast admits a column of booleans, which was fitted as 0 and 1.
-        within = f"CAST({column} AS DOUBLE PRECISION) BETWEEN {_double(low)} AND {_double(high)}"
-        tests.append(f"({within} OR {column} IS NULL)")
-    return " AND ".join(tests)
+    def at(self, site: str | None) -> "Rule":
+        """The rule for this site's own values. Only after alignment does the site matter."""
+        if not self.by_site:
+            return self
+        if site not in self.by_site:
+            raise ValueError(
+                f"This model's sites are aligned, so each has its own numbers in a rule: give "
+                f"site, one of {listing(self.by_site)}; got {site!r}."
+            )
+        return replace(self, conditions=self.by_site[site], by_site={})
 
+    def selects(self, rows: Any, *, site: str | None = None) -> np.ndarray:
+        """Which rows of a data frame, or of a dict of columns, the rule selects."""
+        passed, seen = np.True_, np.False_
+        for condition in self.at(site).conditions:
+            column = rows[condition.column]
+            if hasattr(column, "isna"):  # pandas' own mark for missing is no float
+                column = column.to_numpy(np.float64, na_value=np.nan)
+            values = np.asarray(column, np.float64)
+            marks = [*self.placeholders, *np.float32(self.placeholders)]
+            absent = np.isnan(values) | np.isin(values, marks)
+            passed = passed & np.where(absent, condition.or_missing, condition.within(values))
+            seen = seen | ~absent
+        return np.asarray(passed & seen)
 
-def _double(value: float) -> str:
-    """Without an exponent, SQL reads a decimal, which need not round back to the same float."""
-    text = repr(float(value))
-    if not math.isfinite(value):
-        return f"CAST('{text}' AS DOUBLE PRECISION)"
-    return text if "e" in text else f"{text}e0"
+    def __str__(self) -> str:
+        return ", ".join(map(str, self.conditions))

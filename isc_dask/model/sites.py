@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+FEWEST_SHOWN = 3  # figures about fewer rows would link their values across columns
+
 
 @dataclass(frozen=True)
 class LocalCluster:

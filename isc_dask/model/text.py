@@ -19,6 +19,11 @@ def format_range(low: float, high: float) -> str:
     return f"[{low:.{digits}e}, {high:.{digits}e}]"
 
 
+def format_number(number: float) -> str:
+    """The shortest text that reads back as this number."""
+    return repr(float(number) + 0.0).removesuffix(".0")
+
+
 def format_bounds(bounds: Bounds, most: int | None = None) -> str:
     ranges = [f"{name} in {format_range(*ends)}" for name, ends in bounds.items()]
     if most is not None and len(ranges) > most:

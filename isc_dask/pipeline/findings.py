@@ -1,18 +1,18 @@
 """Tell the user how the result relates to the sites, and why it is empty if it is."""
 
 from collections.abc import Sequence
-from operator import itemgetter
 
 import numpy as np
 
-from isc_dask.backends.backend import Backend, Shards
+from isc_dask.backends.backend import Backend
 from isc_dask.describing import describe
 from isc_dask.model.cluster import SubspaceCluster
 from isc_dask.model.fitted import Fitted
 from isc_dask.model.settings import Settings
 from isc_dask.model.sites import LocalCluster, Site
+from isc_dask.model.table import Table
 from isc_dask.model.text import listing
-from isc_dask.pipeline import local
+from isc_dask.pipeline.portrait import SiteAnswer
 from isc_dask.pipeline.sampling import Sampled
 from isc_dask.pipeline.totals import Totals
 
@@ -25,21 +25,18 @@ TELLING_ROWS = 20  # a site that is due fewer rows of a cluster may lack it by c
 def report_sites(
     backend: Backend,
     found: Sampled,
-    fits: Shards | None,
+    at_sites: Sequence[SiteAnswer],
     totals: Totals,
     clusters: Sequence[SubspaceCluster],
-    names: Sequence[str],
+    table: Table,
 ) -> tuple[Site, ...]:
     counts = totals.by_site
-    compared: list[list] = [[]] * len(counts)
-    if fits is not None:
-        labelled = found.shards.derive(itemgetter(0)).derive(describe.label, totals.assigner)
-        compared = fits.each(local.compare, labelled)
+    compared = [answer.compared for answer in at_sites] or [[]] * len(counts)
     sites = []
     for site, own, (_, sizes) in zip(backend.sites, compared, counts, strict=True):
         found_here = []
         for box, n_sampled, label in own:
-            bounds = describe.ranges(box, found.bins, names)
+            bounds = table.reading.bounds_in_units(describe.ranges(box, found.bins, table.columns))
             columns = clusters[label].columns if label >= 0 else tuple(bounds)
             found_here.append(
                 LocalCluster(

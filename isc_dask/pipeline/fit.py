@@ -14,12 +14,14 @@ from isc_dask.backends.threads import one_blas_thread
 from isc_dask.describing import describe, identity, levels
 from isc_dask.describing.past import Past
 from isc_dask.describing.summary import summarise
+from isc_dask.describing.thresholds import for_users_files
 from isc_dask.labelling.labeller import Labeller
 from isc_dask.model.cluster import SubspaceCluster
 from isc_dask.model.fitted import Fitted
 from isc_dask.model.settings import Settings
 from isc_dask.model.table import Table
 from isc_dask.pipeline import align, findings
+from isc_dask.pipeline.portrait import portray
 from isc_dask.pipeline.sampling import draw_sample
 from isc_dask.pipeline.search import describe_nodes, search
 from isc_dask.pipeline.totals import Totals, count_totals
@@ -52,7 +54,7 @@ def fit_table(
                 fitted, totals = _fit_sites(backend, table, settings, previous, progress)
             finally:
                 peaks.forget_windows()
-    fitted = replace(fitted, alignment=alignment)
+    fitted = for_users_files(replace(fitted, alignment=alignment))
     labeller = Labeller(fitted.assigner)
 
     def by_row(kept: np.ndarray | None, find: Callable[..., np.ndarray], dtype: type) -> Any:
@@ -81,7 +83,8 @@ def _fit_sites(
     ids = list(range(len(described)))
     if previous is not None and found.replayed is not None:
         ids = identity.carry_over(previous, totals.assigner, found.replayed)
-    clusters = _clusters(totals, candidates, described, ids, names)
+    clusters = _clusters(totals, candidates, described, ids, table)
+    portrait = portray(backend, found, searched, labelled, totals, described, clusters, table)
     boxes = [one.box for one in described]
     steps = levels.account_for_levels(
         searched.rows, searched.scope, found.table, found.seeds, boxes, names
@@ -90,21 +93,24 @@ def _fit_sites(
         columns=names,
         named=previous.named if previous else table.named,
         n_rows=int(found.table[0].sum()),
-        clusters=clusters,
+        clusters=portrait.clusters,
         assigner=totals.assigner,
         histograms=found.table,
         profiles=tuple(one.profile[one.box[:, 0].argsort()] for one in described),
         leaf_sizes=totals.leaf_sizes,
         preferences=levels.rank_columns(searched.scope, found.table, steps, names),
-        levels=steps,
+        levels=tuple(step.in_units(table.reading) for step in steps),
         summary=summarise(labelled, found.bins, candidates.dependent),
         next_id=max(max(ids, default=-1) + 1, previous.next_id if previous else 0),
-        sites=findings.report_sites(backend, found, searched.local_fits, totals, clusters, names),
+        sites=findings.report_sites(backend, found, portrait.at_sites, totals, clusters, table),
         traffic=backend.traffic(),
         alignment=None,
         skipped=dict(table.skipped),
         notes=(),
         reading=table.reading,
+        scatters=portrait.scatters,
+        bell=portrait.bell,
+        site_profiles=portrait.site_profiles,
     )
     findings.check_count(fitted, settings)
     notes = findings.notes(fitted, settings, len(candidates.nodes), backend.sites[0].named)
@@ -116,9 +122,10 @@ def _clusters(
     candidates: Candidates,
     described: Sequence[describe.Description],
     ids: Sequence[int],
-    names: Sequence[str],
+    table: Table,
 ) -> tuple[SubspaceCluster, ...]:
-    assigner, clusters = totals.assigner, []
+    """With their bounds in place of the rules that are still to be found."""
+    assigner, names, clusters = totals.assigner, table.columns, []
     for label, one in enumerate(described):
         dimensions = tuple(sorted(one.box[:, 0].tolist()))
         clusters.append(
@@ -126,14 +133,16 @@ def _clusters(
                 id=ids[label],
                 dimensions=dimensions,
                 columns=tuple(names[column] for column in dimensions),
-                bounds=describe.ranges(one.box, assigner.bins, names),
+                bounds=table.reading.bounds_in_units(
+                    describe.ranges(one.box, assigner.bins, names)
+                ),
                 size=int(totals.total[1, label]),
                 n_labelled=int(totals.total[0, label]),
                 parents=tuple(ids[p] for p in hierarchy.direct_parents(assigner.within, label)),
                 strength=float(candidates.nodes[totals.nodes[label]].strength),
                 separated=candidates.nodes[totals.nodes[label]].separated,
-                rule_precision=one.precision,
-                rule_recall=one.recall,
+                rule_precision=0.0,
+                rule_recall=0.0,
             )
         )
     return tuple(clusters)

@@ -35,7 +35,7 @@ class Sampled:
 
     `rate` is the share of rows in the sample, and `base_rate` the share that is enough for all
     but rare clusters. Most rows are there in `copies`. `replayed` stands in for the past's part
-    of the sample.
+    of the sample. `values` has each site's sampled rows as they were read, if those are all rows.
     """
 
     bins: Bins
@@ -46,6 +46,7 @@ class Sampled:
     base_rate: float
     copies: int
     replayed: np.ndarray | None
+    values: Shards | None = None
 
     def rows(self) -> Rows:
         rows = self.shards.derive(itemgetter(0)).pooled()
@@ -150,6 +151,7 @@ def draw_sample(backend: Backend, settings: Settings, past: Past | None = None) 
     n_rows = sum(site.n_rows for site in backend.sites) + (past.n_rows if past else 0)
     drawn, rate, repeats = _draw_values(backend, n_rows, n_columns)
     values: Rows = drawn
+    whole = drawn if rate == 1 and past is None else None
     if past is not None:
         values = JoinedRows([values, LocalRows([(past.replay(rate), None)])])
     columns = binning.distinct_values(values, n_columns)
@@ -175,6 +177,5 @@ def draw_sample(backend: Backend, settings: Settings, past: Past | None = None) 
     if needed > 2 * rate:
         rate = needed
         shards = backend.sweep("rank", partial(_code_reader, bins, rate), _join_codes)
-    return Sampled(
-        bins, table, seeds, shards, rate, base_rate, copies, past.replay(rate) if past else None
-    )
+    replayed, whole = past.replay(rate) if past else None, whole if rate == 1 else None
+    return Sampled(bins, table, seeds, shards, rate, base_rate, copies, replayed, whole)

@@ -1,7 +1,7 @@
 """The last pass: count every row's clusters, and put those that qualify in order."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from isc_dask.backends.backend import Backend
+from isc_dask.describing.fences import find_fences
 from isc_dask.labelling.labeller import Counts, Labeller
 from isc_dask.model.assigner import Assigner
 from isc_dask.pipeline.sampling import Sampled
@@ -57,6 +58,8 @@ def _renamed(blocks: list[np.ndarray], order: np.ndarray) -> np.ndarray:
 def count_totals(backend: Backend, found: Sampled, searched: Searched) -> Totals:
     settings = searched.scope.settings
     everything, chosen = hierarchy.eligible(searched.candidates, found.bins, settings)
+    fences = find_fences(found.bins, found.table, searched.candidates, settings)
+    everything = replace(everything, fences=fences)
     n_lazy_rows = sum(site.n_rows for site in backend.sites if site.lazy)
     keep = backend.in_process and n_lazy_rows <= KEPT_LABELS
     while True:

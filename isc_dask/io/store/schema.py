@@ -20,9 +20,11 @@ from isc_dask.io.store.records import (
 from isc_dask.model.assigner import Assigner, Borders, BoxTables, Scores, Space, Tree
 from isc_dask.model.bins import Bins
 from isc_dask.model.cluster import SubspaceCluster
-from isc_dask.model.fitted import Alignment, Fitted
+from isc_dask.model.fitted import Alignment, Bell, Fitted, SiteProfiles
 from isc_dask.model.levels import DenseRegion, Level, Preference
 from isc_dask.model.reading import Reading
+from isc_dask.model.rules import Condition, Rule
+from isc_dask.model.scatter import Scatter
 from isc_dask.model.sites import LocalCluster, Site, Traffic
 from isc_dask.model.summary import Summary
 
@@ -33,9 +35,10 @@ _BOUNDS = dict_of(STR, tuple_of(FLOAT))
 
 _BINS = record(Bins, edges=ARRAY, means=ARRAY, single=ARRAY, spikes=ARRAY, n_bins=ARRAY)
 _BOXES = record(BoxTables, starts=ARRAY, windows=ARRAY, scores=ARRAY, priors=ARRAY, overlaps=ARRAY)
+_SPACE = record(Space, columns=ARRAY, coordinates=ARRAY, projection=optional(ARRAY))
 _TREE = record(
     Tree,
-    space=record(Space, columns=ARRAY, coordinates=ARRAY, projection=optional(ARRAY)),
+    space=_SPACE,
     centres=ARRAY,
     reaches=ARRAY,
     groups=ARRAY,
@@ -54,6 +57,13 @@ _ASSIGNER = record(
     clusters=ARRAY,
     within=ARRAY,
     precedence=ARRAY,
+    fences=optional(ARRAY),
+)
+_CONDITIONS = tuple_of(
+    record(Condition, column=STR, low=FLOAT, high=FLOAT, closed=BOOL, or_missing=BOOL, flag=BOOL)
+)
+_RULE = record(
+    Rule, conditions=_CONDITIONS, placeholders=tuple_of(FLOAT), by_site=dict_of(STR, _CONDITIONS)
 )
 _CLUSTER = record(
     SubspaceCluster,
@@ -68,6 +78,7 @@ _CLUSTER = record(
     separated=BOOL,
     rule_precision=FLOAT,
     rule_recall=FLOAT,
+    rule=_RULE,
 )
 _PREFERENCE = record(
     Preference,
@@ -146,4 +157,8 @@ FITTED = record(
     skipped=dict_of(STR, STR),
     notes=_STRS,
     reading=plain(Reading.record, Reading.from_record),
+    scatters=tuple_of(record(Scatter, x=INT, y=INT, only=optional(INT), cells=ARRAY)),
+    bell=optional(record(Bell, space=_SPACE, covariance=ARRAY)),
+    site_profiles=optional(record(SiteProfiles, sizes=ARRAY, quartiles=ARRAY)),
+    sources=_STRS,
 )

@@ -1,0 +1,87 @@
+"""Each label's share and quartiles, as a data frame."""
+
+import numpy as np
+import pandas as pd
+
+from isc_dask.model.fitted import Fitted
+from isc_dask.model.quartiles import quartiles
+
+STATISTICS = ("q1", "median", "q3")
+DIGITS = 5  # of a column's scale; the bins know no more
+
+
+def label_quartiles(fitted: Fitted) -> np.ndarray:
+    """(labels, columns, 3) on the scale of the search. After the labels come noise and all rows."""
+    by_label = fitted.summary.histograms
+    counts = np.concatenate([by_label[: fitted.n_labels], by_label[-1:], fitted.histograms[None]])
+    return quartiles(fitted.bins, counts)
+
+
+def in_units(fitted: Fitted, values: np.ndarray, site: str | None = None) -> np.ndarray:
+    """(groups, columns, 3) in the user's units. With `site`, its alignment is undone."""
+    values, scales = values.copy(), fitted.scales
+    if site is not None and (alignment := fitted.alignment):
+        at = alignment.sites.index(site)
+        values = (values - alignment.shifts[at, :, None]) / alignment.scales[at, :, None]
+        scales = scales / alignment.scales[at]
+    for at, name in enumerate(fitted.columns):
+        scale = fitted.reading.cofactors.get(name, scales[at])
+        decimals = int(np.clip(DIGITS - np.ceil(np.log10(scale)), 0, 300))
+        values[:, at] = fitted.reading.to_units(name, values[:, at]).round(decimals) + 0.0
+    return values
+
+
+def _frame(fitted: Fitted, sizes: np.ndarray, values: np.ndarray) -> pd.DataFrame:
+    index = pd.Index([*range(fitted.n_labels), -1, "all"], name="label")
+    parts = {
+        "rows": pd.DataFrame({"": sizes}, index),
+        "share": pd.DataFrame({"": sizes / sizes[-1]}, index),
+    }
+    for at, statistic in enumerate(STATISTICS):
+        parts[statistic] = pd.DataFrame(values[..., at], index, list(fitted.columns))
+    return pd.concat(parts, axis=1)
+
+
+def profile_frame(fitted: Fitted) -> pd.DataFrame:
+    sizes = [cluster.n_labelled for cluster in fitted.clusters[: fitted.n_labels]]
+    sizes += [max(fitted.n_rows - sum(sizes), 0), fitted.n_rows]
+    return _frame(fitted, np.array(sizes), in_units(fitted, label_quartiles(fitted)))
+
+
+def site_profile_frame(fitted: Fitted) -> pd.DataFrame:
+    if (profiles := fitted.site_profiles) is None:
+        raise ValueError(
+            'This model has no profiles by site. Fit named sites: fit({"first": a, "second": b}).'
+        )
+    frames = {
+        site.name: _frame(fitted, sizes, in_units(fitted, values, site.name))
+        for site, sizes, values in zip(
+            fitted.sites, profiles.sizes, profiles.quartiles, strict=True
+        )
+    }
+    return pd.concat(frames, names=["site"])
+
+
+def flat_profile(fitted: Fitted) -> pd.DataFrame:
+    """For a file: a row for each label and column, beside the whole table's or site's quartiles.
+
+    Where there are several sites, each follows, and the rows about all of them have no site.
+    """
+    frames: dict[str | None, pd.DataFrame] = {None: profile_frame(fitted)}
+    if fitted.site_profiles is not None and len(fitted.sites) > 1:
+        by_site = site_profile_frame(fitted)
+        frames |= {site.name: by_site.loc[site.name] for site in fitted.sites}
+    parts, n_columns, n_labels = [], len(fitted.columns), fitted.n_labels + 1
+    for site, frame in frames.items():
+        own, cells = frame.iloc[:-1], {}
+        if len(frames) > 1:
+            cells["site"] = pd.array([site] * (n_labels * n_columns), "string")
+        cells["label"] = np.repeat([*range(fitted.n_labels), -1], n_columns)
+        cells |= {name: own[name].to_numpy().repeat(n_columns) for name in ("rows", "share")}
+        cells["column"] = fitted.columns * n_labels
+        for name in STATISTICS:
+            cells[name] = own[name].to_numpy().ravel()
+        for name in STATISTICS:
+            cells[f"all_{name}"] = np.tile(frame[name].to_numpy()[-1], n_labels)
+        parts.append(pd.DataFrame(cells))
+    return pd.concat(parts, ignore_index=True)

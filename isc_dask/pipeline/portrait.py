@@ -1,0 +1,145 @@
+"""The last rounds of a fit: rules and how well they match, pictures, and each site's profile."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from isc_dask.backends.backend import Backend
+from isc_dask.describing import describe, scatter, thresholds
+from isc_dask.describing.describe import Description, Labelled
+from isc_dask.describing.rules import find_rules
+from isc_dask.describing.thresholds import Searchable
+from isc_dask.model.assigner import Space
+from isc_dask.model.bins import Bins
+from isc_dask.model.cluster import SubspaceCluster
+from isc_dask.model.fitted import Bell, SiteProfiles
+from isc_dask.model.quartiles import quartiles
+from isc_dask.model.scatter import Scatter
+from isc_dask.model.sites import FEWEST_SHOWN
+from isc_dask.model.table import Table
+from isc_dask.pipeline import local
+from isc_dask.pipeline.sampling import Sampled
+from isc_dask.pipeline.search import Searched
+from isc_dask.pipeline.totals import Totals
+from isc_dask.search.trees.space import scaled_view
+from isc_dask.summaries import points, sample
+from isc_dask.summaries.rows import Rows, Tally
+
+BELL_ROWS, BELL_COLUMNS = 4096, 256  # a covariance is from about so many, and in at most so many
+
+
+class SiteAnswer(NamedTuple):
+    """A site's local clusters as `local.compare` has them, its rules' exact matches, and its
+    histograms by label. What was not asked for is empty.
+    """
+
+    compared: list
+    matches: np.ndarray
+    histograms: Tally | None
+
+
+@dataclass(frozen=True)
+class Portrait:
+    clusters: tuple[SubspaceCluster, ...]
+    scatters: tuple[Scatter, ...]
+    bell: Bell | None
+    site_profiles: SiteProfiles | None
+    at_sites: list[SiteAnswer]
+
+
+def _count_together(
+    shard: Labelled,
+    rules: Sequence[Searchable],
+    pairs: Sequence[scatter.Pair],
+    space: Space | None,
+    rate: float,
+) -> tuple:
+    thinned = sample.thin(shard.sample, rate)
+    products = np.zeros((0, 0)) if space is None else points.sum_products(thinned, space)
+    matches = thresholds.count_matches(shard, rules)
+    return matches, scatter.count_pairs(shard, pairs), products, len(thinned.codes)
+
+
+def _answer_alone(
+    rules: Sequence[Searchable], n_labels: int | None, shard: Labelled, *held: Any
+) -> SiteAnswer:
+    """`held` has the site's values if there are `rules`, and then its local fit if it has one."""
+    matches = thresholds.count_matches(shard, rules, held[0][0] if rules else None)
+    compared = [one for fit in held[bool(rules) :] for one in local.compare(fit, shard)]
+    if n_labels is None:
+        return SiteAnswer(compared, matches, None)
+    groups = np.where(shard.labels < 0, n_labels, np.minimum(shard.labels, n_labels))
+    counts = sample.count_groups(shard.sample, groups, n_labels + 1).ravel()
+    keys = np.flatnonzero(counts)
+    return SiteAnswer(compared, matches, Tally(keys, counts[keys]))
+
+
+def _site_profiles(
+    backend: Backend, totals: Totals, answers: Sequence[SiteAnswer], n_labels: int
+) -> SiteProfiles:
+    bins, sizes, by_site = totals.assigner.bins, [], []
+    for site, (labelled, _), answer in zip(backend.sites, totals.by_site, answers, strict=True):
+        assert answer.histograms is not None
+        counts = np.zeros((n_labels + 2, bins.n_columns, bins.missing + 1), np.int32)
+        counts.ravel()[answer.histograms.keys] = answer.histograms.counts
+        counts[-1] = counts.sum(axis=0)
+        by_site.append(quartiles(bins, counts))
+        sizes.append([*labelled[:n_labels], site.n_rows - labelled.sum(), site.n_rows])
+    return SiteProfiles(np.array(sizes), np.array(by_site))
+
+
+def _bell_space(bins: Bins, histograms: np.ndarray) -> Space | None:
+    if bins.n_columns > BELL_COLUMNS:
+        return None
+    return scaled_view(np.arange(bins.n_columns), histograms, bins).space
+
+
+def portray(
+    backend: Backend,
+    found: Sampled,
+    searched: Searched,
+    labelled: Rows,
+    totals: Totals,
+    described: Sequence[Description],
+    clusters: Sequence[SubspaceCluster],
+    table: Table,
+) -> Portrait:
+    """Takes the rounds of `find_rules`, one for sums, and one that each site answers for itself."""
+    assigner, bins, names, reading = totals.assigner, found.bins, table.columns, table.reading
+    coded = find_rules(labelled, described, assigner, found.table * found.rate)
+    rules = thresholds.word_rules(coded, bins, names, reading)
+    clusters = [replace(cluster, rule=rule) for cluster, rule in zip(clusters, rules, strict=True)]
+    scaled = [thresholds.searchable(rule, names, reading) for rule in rules]
+    # A round number may lie inside a bin, so rules are judged on values where those are at hand.
+    exact = scaled if found.values is not None else []
+    binned = [] if exact else [thresholds.in_codes(rule, bins) for rule in scaled]
+    pairs = scatter.choose_pairs(clusters, assigner.within, bins, names)
+    space, rate = _bell_space(bins, found.table), BELL_ROWS / found.table[0].sum()
+    matches, tallies, products, n_rows = labelled.ask(_count_together, binned, pairs, space, rate)
+
+    n_labels = int(np.count_nonzero(totals.total[0])) if backend.sites[0].named else None
+    held = [one for one in (found.values if exact else None, searched.local_fits) if one]
+    at_sites = []
+    if held or n_labels is not None:
+        own = found.shards.derive(itemgetter(0)).derive(describe.label, assigner)
+        at_sites = own.each(partial(_answer_alone, exact, n_labels), *held)
+    matches = sum(answer.matches for answer in at_sites) if exact else matches
+    return Portrait(
+        clusters=tuple(
+            replace(one, rule_precision=both / max(selected, 1), rule_recall=both / max(members, 1))
+            for one, (selected, both, members) in zip(clusters, matches.tolist(), strict=True)
+        ),
+        scatters=tuple(
+            scatter.scatter_of(pair.x, pair.y, pair.only, tally)
+            for pair, tally in zip(pairs, tallies, strict=True)
+        ),
+        bell=Bell(space, products / n_rows) if space and n_rows >= FEWEST_SHOWN else None,
+        site_profiles=(
+            None if n_labels is None else _site_profiles(backend, totals, at_sites, n_labels)
+        ),
+        at_sites=at_sites,
+    )
