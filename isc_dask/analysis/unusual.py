@@ -55,7 +55,7 @@ class Surprise:
         self.weight = 1 / max(float(usual), 1e-9)
 
     def _from_tree(self, codes: np.ndarray, tree: Tree, parts: np.ndarray) -> np.ndarray:
-        """Add each column's part of the distance from the row's leaf. Returns who is in no group."""
+        """Add each column's part of the distance from a row's leaf; return who is in no group."""
         groups, leaves = descend_tree(codes, tree)
         offsets = place(codes, tree.space) - np.ascontiguousarray(tree.centres.T).take(leaves, 1)
         if (projection := tree.space.projection) is not None:

@@ -56,7 +56,7 @@ def bounding_box(
 
 
 def ranges(box: np.ndarray, bins: Bins, names: Sequence[str]) -> dict[str, tuple[float, float]]:
-    """A box in values on the scale of the search. Edges lie between values, so no value is on a bound."""
+    """A box on the scale of the search. Edges lie between values, so none is on a bound."""
     columns, low, high = box.T
     ends = zip(
         bins.edges[columns, low].tolist(), bins.edges[columns, high + 1].tolist(), strict=True

@@ -78,7 +78,7 @@ class Level:
         return "\n".join(lines)
 
     def in_units(self, reading: Reading) -> "Level":
-        """With bounds in the user's units. ε is a distance on the scale of the search, and stays."""
+        """With bounds in the user's units. ε stays a distance on the scale of the search."""
         if not reading.cofactors:
             return self
         moved = (replace(one, bounds=reading.bounds_in_units(one.bounds)) for one in self.clusters)

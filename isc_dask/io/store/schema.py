@@ -26,7 +26,7 @@ from isc_dask.model.reading import Reading
 from isc_dask.model.rules import Condition, Rule
 from isc_dask.model.scatter import Scatter
 from isc_dask.model.sites import LocalCluster, Site, Traffic
-from isc_dask.model.summary import Summary
+from isc_dask.model.summary import Cells, Strata, Summary
 
 VERSION = 2
 
@@ -126,15 +126,11 @@ _SITE = record(
     local_clusters=tuple_of(_LOCAL_CLUSTER),
     only_here=_INTS,
 )
-_SUMMARY = record(
-    Summary,
-    histograms=ARRAY,
-    columns=ARRAY,
-    labels=ARRAY,
-    sizes=ARRAY,
-    means=ARRAY,
-    covariances=ARRAY,
+_STRATA = record(Strata, keys=ARRAY, counts=ARRAY, totals=ARRAY, edges=optional(ARRAY))
+_CELLS = record(
+    Cells, view=ARRAY, columns=ARRAY, keys=ARRAY, sizes=ARRAY, ranges=ARRAY, correlations=ARRAY
 )
+_SUMMARY = record(Summary, histograms=ARRAY, strata=_STRATA, cells=tuple_of(_CELLS))
 
 PARAMS = dict_of(STR, PARAMETER)
 FITTED = record(
