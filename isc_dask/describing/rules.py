@@ -6,6 +6,7 @@ which shows exactly what any one change would do, and suggests several at once.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from isc_dask.kernels import rules as kernels
 from isc_dask.kernels.rules import COLUMN_COST
 from isc_dask.model.assigner import Assigner
 from isc_dask.model.rules import MOST_CONDITIONS
-from isc_dask.summaries.rows import Rows
+from isc_dask.summaries.rows import Inquiry
 
 ROUNDS = 2  # a third gains less than 0.005 of F1 on real tables
 MOST_CANDIDATES = 32  # columns for one rule; each costs the sites two histograms a round
@@ -104,8 +105,8 @@ def _view_columns(assigner: Assigner) -> list[list[int]]:
 
 
 def find_rules(
-    labelled: Rows, described: Sequence[Description], assigner: Assigner, everyone: np.ndarray
-) -> list[Found]:
+    described: Sequence[Description], assigner: Assigner, everyone: np.ndarray
+) -> Inquiry[list[Found]]:
     """`everyone` is about the histograms of all sampled rows."""
     views = _view_columns(assigner)
     searches = [_Search(*own, everyone) for own in zip(described, views, strict=True)]
@@ -113,6 +114,6 @@ def find_rules(
     for left in reversed(range(ROUNDS)):
         if pending:
             asked = {label: (one.candidates, one.rule) for label, one in pending.items()}
-            answers = zip(pending.items(), labelled.ask(count_around, asked), strict=True)
+            answers = zip(pending.items(), (yield partial(count_around, asked=asked)), strict=True)
             pending = {at: one for (at, one), counts in answers if one.take_in(counts, not left)}
     return [search.found() for search in searches]

@@ -1,5 +1,8 @@
 """Each label's share and quartiles, as a data frame."""
 
+from collections.abc import Sequence
+from itertools import zip_longest
+
 import numpy as np
 import pandas as pd
 
@@ -29,6 +32,24 @@ def in_units(fitted: Fitted, values: np.ndarray, site: str | None = None) -> np.
         decimals = int(np.clip(DIGITS - np.ceil(np.log10(scale)), 0, 300))
         values[:, at] = fitted.reading.to_units(name, values[:, at]).round(decimals) + 0.0
     return values
+
+
+def percentiles(fitted: Fitted, values: np.ndarray, columns: Sequence[int]) -> np.ndarray:
+    """From 0 to 1: where (groups, all columns) in the user's units lie among all rows."""
+    places = np.empty((len(values), len(columns)))
+    for at, column in enumerate(columns):
+        running = np.r_[0, fitted.histograms[column, :-1].cumsum()]
+        own = fitted.reading.to_search(fitted.columns[column], values[:, column])
+        places[:, at] = np.interp(own, fitted.bins.edges[column], running / max(running[-1], 1))
+    return places
+
+
+def telling_columns(fitted: Fitted) -> list[int]:
+    """Every rule's first column, then every rule's second and so on; then the others by rank."""
+    places = {name: at for at, name in enumerate(fitted.columns)}
+    rounds = zip_longest(*(cluster.rule.columns for cluster in fitted.clusters))
+    ruling = [places[name] for names in rounds for name in names if name is not None]
+    return list(dict.fromkeys([*ruling, *(one.dimension for one in fitted.preferences)]))
 
 
 def _frame(fitted: Fitted, sizes: np.ndarray, values: np.ndarray) -> pd.DataFrame:

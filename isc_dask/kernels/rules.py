@@ -104,6 +104,8 @@ def _best_end(
     best, end = -1.0, np.int64(start)
     for edge in range(start, stop, sign):
         kept = scales[1] * (all_hits - abs(hits[edge] - hits[start]))
+        if 2 * kept <= best * (kept + due):  # it would lose even if it shed all other rows
+            break
         total = kept + scales[0] * (all_others - abs(others[edge] - others[start])) + due
         if 2 * kept > best * total:
             best, end = 2 * kept / total + (SIDE_COST if edge == start else 0.0), edge

@@ -13,7 +13,7 @@ from isc_dask.kernels import pieces
 from isc_dask.kernels.scores import box_odds
 from isc_dask.labelling.labeller import Labeller
 from isc_dask.labelling.owners import descend_tree, filled, place
-from isc_dask.model.assigner import MISS, Tree
+from isc_dask.model.assigner import MISS, BoxTables, Tree
 from isc_dask.model.fitted import Fitted
 from isc_dask.summaries.boxes import inside
 from isc_dask.summaries.encoding import tiles
@@ -35,6 +35,12 @@ def _softmax(odds: np.ndarray) -> np.ndarray:
     return odds
 
 
+def box_chances(codes: np.ndarray, tables: BoxTables) -> np.ndarray:
+    """(boxes and then none, rows)"""
+    columns = tables.windows[:, 0].copy()
+    return _softmax(box_odds(codes, tables.starts, columns, tables.scores, tables.priors, MISS))
+
+
 def _slopes(tree: Tree, strengths: np.ndarray) -> np.ndarray:
     """For each group of any shape, and last for a background: log odds per unit from its border.
 
@@ -53,7 +59,7 @@ def _slopes(tree: Tree, strengths: np.ndarray) -> np.ndarray:
 class Chances(Labeller):
     def __init__(self, fitted: Fitted) -> None:
         super().__init__(fitted.assigner)
-        self.n_labels = fitted.n_labels
+        self.n_labels, self.tables = fitted.n_labels, fitted.calibrated or fitted.assigner.boxes
         self.strengths = np.array([*(cluster.strength for cluster in fitted.clusters), 0.0])
 
     @cached_property
@@ -61,10 +67,11 @@ class Chances(Labeller):
         trees = self.assigner.trees
         return [_slopes(tree, self.strengths[self.clusters[tree.nodes]]) for tree in trees]
 
-    def box_chances(self, codes: np.ndarray) -> np.ndarray:
-        """(boxes and then none, rows)"""
-        boxes, columns = self.assigner.boxes, self.picker.columns
-        return _softmax(box_odds(codes, boxes.starts, columns, boxes.scores, boxes.priors, MISS))
+    @cached_property
+    def _pitches(self) -> list[np.float32]:
+        """How far apart each tree's pieces are."""
+        gaps = (np.sort(cdist(tree.centres, tree.centres))[:, :2] for tree in self.assigner.trees)
+        return [np.float32(np.median(own[:, -1]) + 1e-9) for own in gaps]
 
     def _group_chances(self, codes: np.ndarray, at: int) -> np.ndarray:
         """(groups, rows) of one tree."""
@@ -83,7 +90,9 @@ class Chances(Labeller):
         winners, rows = squares.argmin(axis=0), np.arange(len(codes))
         slopes, distances = self._tree_slopes[at], np.sqrt(squares)
         steepness = np.maximum(slopes[:, None], np.maximum(slopes[winners], 1e-9))
-        odds = (distances[winners, rows] - distances) * steepness
+        # Next to a border, a step brings one piece nearer and takes the other further away.
+        behind, pitch = distances - distances[winners, rows], self._pitches[at]
+        odds = -behind * (1 - pitch / (behind + 2 * pitch)) * steepness
         chances = _softmax(odds)
         if tree.borders is not None:  # which may overrule the nearest piece
             groups = descend_tree(codes, tree)[0]
@@ -97,8 +106,8 @@ class Chances(Labeller):
         return np.append(self.assigner.precedence, np.inf)[self.clusters[nodes]]
 
     def _verdicts(self, codes: np.ndarray) -> list[Verdict]:
-        tables = self.assigner.boxes
-        boxes = dict(enumerate(self.box_chances(codes)[:-1]))
+        tables = self.tables
+        boxes = dict(enumerate(box_chances(codes, tables)[:-1]))
         sample = Sample(codes, np.empty(0), self.assigner.bins.missing)
         for winner, box in np.argwhere(tables.overlaps).tolist():
             if np.less(*self._ranks([box, winner])):
@@ -114,7 +123,7 @@ class Chances(Labeller):
                 above |= {node: share * chances for node, chances in groups.items()}
                 continue
             if tree.outside:
-                share = 1 - sum(self.box_chances(codes)[list(tree.outside)])
+                share = 1 - sum(box_chances(codes, tables)[list(tree.outside)])
                 groups = {node: share * chances for node, chances in groups.items()}
             if tree.outside and len(tree.outside) == len(tables.priors):
                 boxes |= groups  # a row is in a box or in a group, never both

@@ -77,6 +77,10 @@ class SubspaceCluster:
         """The rule for a WHERE clause. `site` is as in `query`."""
         return filters.sql(self.rule.at(site))
 
+    @property
+    def extent(self) -> str:
+        """Its rows in words, and whether it overlaps its neighbours."""
+        return f"{self.size:,} rows{'' if self.separated else ', overlapping'}"
+
     def __repr__(self) -> str:
-        kind = "" if self.separated else ", overlapping"
-        return f"{self.size:,} rows{kind}: {format_bounds(self.bounds, 2 * SHOWN_COLUMNS)}"
+        return f"{self.extent}: {format_bounds(self.bounds, 2 * SHOWN_COLUMNS)}"

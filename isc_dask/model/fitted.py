@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from isc_dask.model.assigner import Assigner, Space
+from isc_dask.model.assigner import Assigner, BoxTables, Space
 from isc_dask.model.bins import Bins
 from isc_dask.model.cluster import SubspaceCluster
 from isc_dask.model.levels import Level, Preference
@@ -49,6 +49,7 @@ class Fitted:
     `leaf_sizes` is the labelled rows in each leaf of the first tree, if it can be cut finer.
     `notes` are sentences for the user, such as why there are no clusters.
     `site_profiles` is there for named sites, and `bell` unless the table is very wide.
+    `calibrated` has the boxes' odds for chances, if those of `assigner` will not do.
     `sources` are the files that the command read.
     """
 
@@ -71,6 +72,7 @@ class Fitted:
     notes: tuple[str, ...]
     reading: Reading = field(default_factory=Reading)
     scatters: tuple[Scatter, ...] = ()
+    calibrated: BoxTables | None = None
     bell: Bell | None = None
     site_profiles: SiteProfiles | None = None
     sources: tuple[str, ...] = ()

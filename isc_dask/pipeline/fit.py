@@ -114,6 +114,7 @@ def _fit_sites(
         notes=(),
         reading=table.reading,
         scatters=portrait.scatters,
+        calibrated=portrait.calibrated,
         bell=portrait.bell,
         site_profiles=portrait.site_profiles,
     )

@@ -10,10 +10,11 @@ import numpy as np
 
 from isc_dask.backends.backend import Backend
 from isc_dask.describing import describe, scatter, thresholds
+from isc_dask.describing.calibration import calibrate
 from isc_dask.describing.describe import Description, Labelled
 from isc_dask.describing.rules import find_rules
 from isc_dask.describing.thresholds import Searchable
-from isc_dask.model.assigner import Space
+from isc_dask.model.assigner import Assigner, BoxTables, Space
 from isc_dask.model.bins import Bins
 from isc_dask.model.cluster import SubspaceCluster
 from isc_dask.model.fitted import Bell, SiteProfiles
@@ -27,7 +28,7 @@ from isc_dask.pipeline.search import Searched
 from isc_dask.pipeline.totals import Totals
 from isc_dask.search.trees.space import scaled_view
 from isc_dask.summaries import points, sample
-from isc_dask.summaries.rows import Rows, Tally
+from isc_dask.summaries.rows import Inquiry, Rows, Tally, together
 
 BELL_ROWS, BELL_COLUMNS = 4096, 256  # a covariance is from about so many, and in at most so many
 
@@ -46,12 +47,13 @@ class SiteAnswer(NamedTuple):
 class Portrait:
     clusters: tuple[SubspaceCluster, ...]
     scatters: tuple[Scatter, ...]
+    calibrated: BoxTables | None
     bell: Bell | None
     site_profiles: SiteProfiles | None
     at_sites: list[SiteAnswer]
 
 
-def _count_together(
+def _count_last(
     shard: Labelled,
     rules: Sequence[Searchable],
     pairs: Sequence[scatter.Pair],
@@ -98,6 +100,51 @@ def _bell_space(bins: Bins, histograms: np.ndarray) -> Space | None:
     return scaled_view(np.arange(bins.n_columns), histograms, bins).space
 
 
+class _Counted(NamedTuple):
+    """`unjudged` has the rules if their `matches` are still to be counted on values."""
+
+    clusters: list[SubspaceCluster]
+    unjudged: list[Searchable]
+    matches: np.ndarray
+    scatters: tuple[Scatter, ...]
+    bell: Bell | None
+
+
+def _count(
+    found: Sampled,
+    assigner: Assigner,
+    described: Sequence[Description],
+    clusters: Sequence[SubspaceCluster],
+    table: Table,
+) -> Inquiry[_Counted]:
+    bins, names, reading = found.bins, table.columns, table.reading
+    coded = yield from find_rules(described, assigner, found.table * found.rate)
+    rules = thresholds.word_rules(coded, bins, names, reading)
+    clusters = [replace(cluster, rule=rule) for cluster, rule in zip(clusters, rules, strict=True)]
+    scaled = [thresholds.searchable(rule, names, reading) for rule in rules]
+    # A round number may lie inside a bin, so rules are judged on values where those are at hand.
+    unjudged = scaled if found.values is not None else []
+    pairs = scatter.choose_pairs(clusters, assigner.within, bins, names)
+    space = _bell_space(bins, found.table)
+    matches, tallies, products, n_rows = yield partial(
+        _count_last,
+        rules=[] if unjudged else [thresholds.in_codes(rule, bins) for rule in scaled],
+        pairs=pairs,
+        space=space,
+        rate=BELL_ROWS / found.table[0].sum(),
+    )
+    scatters = tuple(
+        scatter.scatter_of(pair.x, pair.y, pair.only, tally)
+        for pair, tally in zip(pairs, tallies, strict=True)
+    )
+    bell = Bell(space, products / n_rows) if space and n_rows >= FEWEST_SHOWN else None
+    return _Counted(clusters, unjudged, matches, scatters, bell)
+
+
+def _twice(shard: Labelled) -> list[Labelled]:
+    return [shard, shard]
+
+
 def portray(
     backend: Backend,
     found: Sampled,
@@ -108,36 +155,30 @@ def portray(
     clusters: Sequence[SubspaceCluster],
     table: Table,
 ) -> Portrait:
-    """Takes the rounds of `find_rules`, one for sums, and one that each site answers for itself."""
-    assigner, bins, names, reading = totals.assigner, found.bins, table.columns, table.reading
-    coded = find_rules(labelled, described, assigner, found.table * found.rate)
-    rules = thresholds.word_rules(coded, bins, names, reading)
-    clusters = [replace(cluster, rule=rule) for cluster, rule in zip(clusters, rules, strict=True)]
-    scaled = [thresholds.searchable(rule, names, reading) for rule in rules]
-    # A round number may lie inside a bin, so rules are judged on values where those are at hand.
-    exact = scaled if found.values is not None else []
-    binned = [] if exact else [thresholds.in_codes(rule, bins) for rule in scaled]
-    pairs = scatter.choose_pairs(clusters, assigner.within, bins, names)
-    space, rate = _bell_space(bins, found.table), BELL_ROWS / found.table[0].sum()
-    matches, tallies, products, n_rows = labelled.ask(_count_together, binned, pairs, space, rate)
+    """Takes up to three rounds of sums, and one that each site answers for itself."""
+    assigner = totals.assigner
+    inquiries: list[Inquiry[Any]] = [
+        _count(found, assigner, described, clusters, table),
+        calibrate(searched.candidates.regions, assigner.boxes, found.bins, found.copies),
+    ]
+    counted, calibrated = together(labelled.derive(_twice), inquiries)
 
     n_labels = int(np.count_nonzero(totals.total[0])) if backend.sites[0].named else None
-    held = [one for one in (found.values if exact else None, searched.local_fits) if one]
+    held = [one for one in (counted.unjudged and found.values, searched.local_fits) if one]
     at_sites = []
     if held or n_labels is not None:
         own = found.shards.derive(itemgetter(0)).derive(describe.label, assigner)
-        at_sites = own.each(partial(_answer_alone, exact, n_labels), *held)
-    matches = sum(answer.matches for answer in at_sites) if exact else matches
+        at_sites = own.each(partial(_answer_alone, counted.unjudged, n_labels), *held)
+    matches = sum(one.matches for one in at_sites) if counted.unjudged else counted.matches
+    judged = zip(counted.clusters, np.asarray(matches).tolist(), strict=True)
     return Portrait(
         clusters=tuple(
             replace(one, rule_precision=both / max(selected, 1), rule_recall=both / max(members, 1))
-            for one, (selected, both, members) in zip(clusters, matches.tolist(), strict=True)
+            for one, (selected, both, members) in judged
         ),
-        scatters=tuple(
-            scatter.scatter_of(pair.x, pair.y, pair.only, tally)
-            for pair, tally in zip(pairs, tallies, strict=True)
-        ),
-        bell=Bell(space, products / n_rows) if space and n_rows >= FEWEST_SHOWN else None,
+        scatters=counted.scatters,
+        calibrated=calibrated,
+        bell=counted.bell,
         site_profiles=(
             None if n_labels is None else _site_profiles(backend, totals, at_sites, n_labels)
         ),

@@ -1,4 +1,4 @@
-"""Pictures of a fitted model, drawn from its stored counts: no rows are read.
+"""Pictures of a fitted model, drawn from its stored counts: no rows are needed.
 
 Each plot takes the model and `ax`, and returns the Axes that it drew on. `ax` may be an Axes, an
 empty Figure that is then sized to fit, or None for a new pyplot figure.
@@ -9,7 +9,8 @@ from isc_dask.extras import require
 require("matplotlib", "plot")
 
 from isc_dask.plots.densities import cluster, density
-from isc_dask.plots.grids import cluster_map, sites
+from isc_dask.plots.dots import scatter
+from isc_dask.plots.grids import cluster_map, profile, sites
 from isc_dask.plots.steps import levels, ranking
 from isc_dask.plots.trees import dendrogram, hierarchy
 
@@ -20,6 +21,8 @@ __all__ = [
     "density",
     "hierarchy",
     "levels",
+    "profile",
     "ranking",
+    "scatter",
     "sites",
 ]

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.utils.validation import check_is_fitted
 
+from isc_dask.display.words import label_text
 from isc_dask.model.fitted import Fitted
 from isc_dask.model.text import first_few
 
@@ -80,7 +81,17 @@ def listing(names: Sequence[str], length: int) -> str:
 
 
 def cluster_name(fitted: Fitted, label: int) -> str:
-    return f"cluster {label} ({fitted.clusters[label].size:,} rows)"
+    cluster = fitted.clusters[label]
+    return f"cluster {label_text(fitted, label)}, {cluster.extent}"
+
+
+def cluster_title(fitted: Fitted, label: int) -> str:
+    return f"Cluster {label_text(fitted, label)}: {fitted.clusters[label].extent}"
+
+
+def check_label(fitted: Fitted, label: int | None) -> None:
+    if label is not None and not 0 <= label < len(fitted.clusters):
+        raise ValueError(f"label must be from 0 to {len(fitted.clusters) - 1}; got {label}.")
 
 
 def largest_clusters(fitted: Fitted, most: int) -> list[int]:

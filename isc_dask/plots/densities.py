@@ -5,18 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
 
 from isc_dask.model.bins import Bins
 from isc_dask.model.reading import Reading
 from isc_dask.model.text import format_range
-from isc_dask.plots import canvas
+from isc_dask.plots import canvas, scales
 from isc_dask.plots.canvas import BLUE, GREY, INK, VERMILION, Model, Target
 
-TAIL = 0.005  # of the rows at each end may be off the plot, so that outliers do not squash it
 FEWEST_CELLS, MOST_CELLS = 12, 240
 OTHERS, OPACITY = "#909090", 0.6  # the other rows show through the cluster
-MOST_LINEAR_SPAN = 2  # of an arcsinh scale; on a longer one, even steps crowd at its ends
 PEAK = 0.66  # of a strip's height; the rest is for its scale
 
 
@@ -26,42 +23,14 @@ def _rows_below(bins: Bins, column: int, histogram: np.ndarray, values: np.ndarr
     return np.interp(values, bins.edges[column], np.r_[0, counts.cumsum()])
 
 
-def _bulk(bins: Bins, column: int, histogram: np.ndarray) -> tuple[float, float]:
-    closed = histogram * np.append(bins.widths[column] > 0, False)
-    first, last = bins.quantiles(closed, [TAIL, 1 - TAIL]) if closed.any() else (0, -2)
-    return bins.edges[column, first], bins.edges[column, last + 1]
-
-
-def _span(ranges: Sequence[tuple[float, float]]) -> tuple[float, float]:
-    low, high = float(np.min(ranges)), float(np.max(ranges))
-    margin = (high - low) / 50
-    return low - margin, high + margin
-
-
 def _even_cells(
     bins: Bins, column: int, histogram: np.ndarray, low: float, high: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Edges of equal cells, as fine as the rows can fill, and the rows per unit in each."""
-    first, last = _bulk(bins, column, histogram)
+    first, last = scales.bulk(bins, column, histogram)
     wanted = 2 * histogram[:-1].sum() ** (1 / 3) * (high - low) / (last - first)
     edges = np.linspace(low, high, int(np.clip(wanted, FEWEST_CELLS, MOST_CELLS)) + 1)
     return edges, np.diff(_rows_below(bins, column, histogram, edges)) / np.diff(edges)
-
-
-def _ticks(reading: Reading, name: str, low: float, high: float) -> tuple[np.ndarray, list[str]]:
-    """Places on the scale of the search, and round values in the user's units to write there."""
-    first, last = reading.to_units(name, [low, high])
-    ticks = np.asarray(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(first, last))
-    if name in reading.cofactors and high - low > MOST_LINEAR_SPAN:
-        # Powers of ten, from the first that stands clear of zero.
-        least = np.ceil(np.log10(reading.cofactors[name]))
-        powers = 10 ** np.arange(least, np.log10(max(-first, last)) + 1)
-        decades = np.r_[-powers[::-1], 0, powers]
-        if np.count_nonzero((decades >= first) & (decades <= last)) > 1:
-            ticks = decades
-    ticks = ticks[(ticks >= first) & (ticks <= last)]
-    digits = max(int(np.log10(max(abs(first), abs(last)) / (last - first))) + 3, 6)
-    return reading.to_search(name, ticks), [f"{tick:.{digits}g}" for tick in ticks]
 
 
 def density(
@@ -87,7 +56,7 @@ def density(
     reading = reading or Reading()
     windows = [tuple(reading.to_search(name, window)) for window in windows]
     ax = canvas.axes(ax, canvas.short_names([name])[0], 2.4)
-    low, high = _span([_bulk(bins, column, histogram), *windows])
+    low, high = scales.span([scales.bulk(bins, column, histogram), *windows])
     if eps is not None and eps > 0:
         edges = np.linspace(low, high, MOST_CELLS + 1)
         middles = (edges[:-1] + edges[1:]) / 2
@@ -104,7 +73,7 @@ def density(
         ax.axvspan(*window, color=BLUE, alpha=0.25, linewidth=0)
     ax.set_xscale("linear")  # an axis that is drawn again must lose the last column's ticks
     if name in reading.cofactors:
-        ax.set_xticks(*_ticks(reading, name, low, high))
+        ax.set_xticks(*scales.ticks(reading, name, low, high))
     ax.set_xlim(low, high)
     return ax
 
@@ -126,11 +95,10 @@ def cluster(model: Model, label: int = 0, *, ax: Target = None, max_columns: int
     canvas.check_limit(max_columns)
     if not fitted.clusters:
         return canvas.nothing(ax)
-    if not 0 <= label < len(fitted.clusters):
-        raise ValueError(f"label must be from 0 to {len(fitted.clusters) - 1}; got {label}.")
+    canvas.check_label(fitted, label)
     one, bins = fitted.clusters[label], fitted.bins
     shown = list(one.bounds)[:max_columns]
-    title = f"Cluster {label}: {one.size:,} rows" + canvas.part_of(columns=(len(shown), one.level))
+    title = canvas.cluster_title(fitted, label) + canvas.part_of(columns=(len(shown), one.level))
     ax = canvas.axes(ax, title, 0.75 + 0.68 * len(shown))
     names, labels = canvas.short_names(fitted.columns), []
     for row, name in enumerate(shown):
@@ -138,13 +106,13 @@ def cluster(model: Model, label: int = 0, *, ax: Target = None, max_columns: int
         column, members = one.dimensions[at], fitted.profiles[label][at]
         sampled = fitted.summary.histograms[:, column].sum(axis=0)
         first, last = fitted.reading.to_search(name, one.bounds[name])
-        low, high = _span([_bulk(bins, column, sampled), (first, last)])
+        low, high = scales.span([scales.bulk(bins, column, sampled), (first, last)])
         for counts, colour in (((sampled - members).clip(min=0), OTHERS), (members, BLUE)):
             edges, heights = _even_cells(bins, column, counts, low, high)
             heights = PEAK * heights / (heights.max() or 1) - row
             places = (edges - low) / (high - low)
             ax.stairs(heights, places, baseline=-row, fill=True, color=colour, alpha=OPACITY)
-        ticks, texts = _ticks(fitted.reading, name, low, high)
+        ticks, texts = scales.ticks(fitted.reading, name, low, high)
         _draw_scale(ax, -row, (ticks - low) / (high - low), texts)
         ax.text(1.02, PEAK / 2 - row, format_range(*one.bounds[name]), va="center", size=9)
         labels.append(names[column])

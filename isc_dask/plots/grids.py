@@ -6,6 +6,7 @@ from itertools import zip_longest
 import numpy as np
 from matplotlib.axes import Axes
 
+from isc_dask.display.profile import in_units, label_quartiles, percentiles, telling_columns
 from isc_dask.model.fitted import Fitted
 from isc_dask.model.text import format_share
 from isc_dask.plots import canvas
@@ -69,12 +70,12 @@ def cluster_map(
     columns = [fitted.columns.index(name) for name in dict.fromkeys(in_order)]
 
     counts = fitted.histograms[:, :-1]
-    percentiles = (counts.cumsum(axis=1) - counts / 2) / counts.sum(axis=1, keepdims=True).clip(1)
+    places = (counts.cumsum(axis=1) - counts / 2) / counts.sum(axis=1, keepdims=True).clip(1)
     shades = np.full((len(labels), len(fitted.columns)), np.nan)
     for row, label in enumerate(labels):
         own = list(fitted.clusters[label].dimensions)
         medians = fitted.bins.quantiles(fitted.profiles[label], [0.5])[:, 0]
-        shades[row, own] = percentiles[own, medians]
+        shades[row, own] = places[own, medians]
     title = "The columns that make each cluster" + canvas.part_of(
         clusters=(len(labels), len(fitted.clusters)), columns=(len(columns), len(used))
     )
@@ -87,6 +88,28 @@ def cluster_map(
             own_names = fitted.clusters[label].columns
             rows[row] += f", {len(kept.intersection(own_names))} of {len(own_names)} columns"
     return _grid(ax, title, rows, shown, shades[:, columns], "cividis", key)
+
+
+def profile(
+    model: Model, *, ax: Target = None, max_clusters: int = MOST_CLUSTERS, max_columns: int = 50
+) -> Axes:
+    """Each label's median in every column, as its percentile among all rows.
+
+    The columns that the rules name come first.
+    """
+    fitted = canvas.fitted_of(model)
+    canvas.check_limit(min(max_clusters, max_columns))
+    if not (n := min(fitted.n_labels, max_clusters)):
+        return canvas.nothing(ax)
+    columns, names = telling_columns(fitted)[:max_columns], canvas.short_names(fitted.columns)
+    medians = in_units(fitted, label_quartiles(fitted)[:n])[..., 1]
+    title = "Each label's median" + canvas.part_of(
+        clusters=(n, fitted.n_labels), columns=(len(columns), len(names))
+    )
+    rows = [canvas.cluster_name(fitted, label) for label in range(n)]
+    key = ("among all rows", {0: "lowest", 0.5: "median", 1: "highest"})
+    shades = percentiles(fitted, medians, columns)
+    return _grid(ax, title, rows, [names[column] for column in columns], shades, "RdBu_r", key)
 
 
 def sites(

@@ -1,90 +1,101 @@
 """Trees of clusters: which contains which, and which is near which."""
 
-from collections.abc import Iterator
-
+import numpy as np
 from matplotlib.axes import Axes
 from scipy.cluster import hierarchy as scipy_hierarchy
 
-from isc_dask.analysis.agglomerate import linkage_matrix
+from isc_dask.analysis.agglomerate import hierarchy_of, linkage_matrix
+from isc_dask.display.words import ROOT, traits, walk
 from isc_dask.model.fitted import Fitted
-from isc_dask.model.text import format_bounds
+from isc_dask.model.rules import MOST_CONDITIONS
+from isc_dask.model.text import first_few
 from isc_dask.plots import canvas
 from isc_dask.plots.canvas import BLUE, GREY, MOST_CLUSTERS, Model, Target
 
-ROOT = -1
 INDENTS = 24  # across the plot
 
 
-def _describe(
-    fitted: Fitted, label: int, names: list[str], length: int, known: tuple[str, ...] = ()
-) -> str:
-    """The cluster's columns other than the `known` ones, with their ranges if there is room."""
-    cluster = fitted.clusters[label]
-    places = dict(zip(cluster.columns, cluster.dimensions, strict=True))
-    bounds = {names[places[n]]: ends for n, ends in cluster.bounds.items() if n not in known}
-    ranges = format_bounds(bounds)
-    return ranges if len(ranges) <= length else canvas.listing(list(bounds), length)
-
-
-def _walk(parents: dict[int, list[int]], node: int, depth: int) -> Iterator[tuple[int, int, int]]:
-    """(label, parent, depth) of everything below a node, each under its first parent."""
-    for label, above in parents.items():
-        if above[0] == node:
-            yield label, node, depth
-            yield from _walk(parents, label, depth + 1)
+def _describe(fitted: Fitted, label: int, length: int) -> str:
+    """As much of the cluster's rule as fits in about this many characters."""
+    texts = [traits(fitted, label, most) for most in range(MOST_CONDITIONS, 0, -1)]
+    fitting = (text for text in texts if len(text) <= length)
+    return canvas.as_text(next(fitting, canvas.shorten(texts[-1], 2 * length)))
 
 
 def hierarchy(model: Model, *, ax: Target = None, max_clusters: int = MOST_CLUSTERS) -> Axes:
-    """Each cluster under the one that contains it, with the columns that it adds."""
+    """Each cluster under the one that contains it, with its rule."""
     fitted = canvas.fitted_of(model)
     labels = canvas.largest_clusters(fitted, max_clusters)
     if not labels:
         return canvas.nothing(ax)
-    by_id = {fitted.clusters[label].id: label for label in labels}
-    parents = {
-        label: [by_id[one] for one in fitted.clusters[label].parents if one in by_id] or [ROOT]
-        for label in sorted(labels, key=lambda label: -fitted.clusters[label].size)
-    }
     cut = canvas.part_of(clusters=(len(labels), len(fitted.clusters)))
     height = 0.7 + canvas.ROW_HEIGHT * (len(labels) + 1)
     ax = canvas.axes(ax, f"Clusters inside clusters{cut}", height)
-    names, rows = canvas.short_names(fitted.columns), {ROOT: 0}
+    rows, by_id = {ROOT: 0}, fitted.labels_by_id
     ax.plot(0, 0, "o", color=GREY)
     ax.text(0.4, 0, f"all {fitted.n_rows:,} rows", va="center", size=9)
-    for label, parent, depth in _walk(parents, ROOT, 1):
+    for label, parent, depth in walk(fitted, labels):
         row = rows[label] = len(rows)
-        ax.plot([depth - 1, depth - 1, depth], [rows[parent], row, row], color=GREY, linewidth=1)
-        ax.plot(depth, row, "o", color=BLUE, zorder=3)
-        known = fitted.clusters[parent].columns if parent != ROOT else ()
-        added = _describe(fitted, label, names, 56, known)
-        text = f"{canvas.cluster_name(fitted, label)}: "
-        text += f"{'adds ' * bool(known)}{added}" if added else "same columns"
-        if others := parents[label][1:]:
-            text += f"; also inside {', '.join(map(str, others))}"
-        ax.text(depth + 0.4, row, text, va="center", size=9)
+        ax.plot([depth, depth, depth + 1], [rows[parent], row, row], color=GREY, linewidth=1)
+        ax.plot(depth + 1, row, "o", color=BLUE, zorder=3)
+        text = f"{canvas.cluster_name(fitted, label)}: {_describe(fitted, label, 56)}"
+        above = (by_id[one] for one in fitted.clusters[label].parents)
+        if others := [str(one) for one in above if one != parent]:
+            text += f"; also inside {', '.join(others)}"
+        ax.text(depth + 1.4, row, text, va="center", size=9)
     ax.set(xlim=(-0.5, INDENTS), ylim=(len(rows) - 0.5, -0.5))
     ax.set_axis_off()
     return ax
 
 
+def _leaf_names(fitted: Fitted, method: str, n_clusters: int | None) -> list[str]:
+    """A label of a cut is named by the fit's labels that it joins, or is a part of."""
+    if n_clusters is None:
+        return [
+            f"{canvas.cluster_name(fitted, label)}: {_describe(fitted, label, 26)}"
+            for label in range(fitted.n_labels)
+        ]
+    tree, names = hierarchy_of(fitted, method), []
+    cut, owners = (
+        tree.labels(n_clusters),
+        np.r_[: len(fitted.clusters), fitted.assigner.leaf_labels],
+    )
+    for label in range(n_clusters):
+        size, own = (
+            tree.sizes[cut == label].sum(),
+            np.unique(owners[(cut == label) & (tree.sizes > 0)]),
+        )
+        part = size < sum(fitted.clusters[one].n_labelled for one in own)
+        overlapping = part or not any(fitted.clusters[one].separated for one in own)
+        origin = f"{'part of ' * int(part)}cluster{'s' * (len(own) > 1)} {first_few(list(map(str, own)), 4)}"
+        names.append(f"{label}: {size:,} rows{', overlapping' * int(overlapping)} ({origin})")
+    return names
+
+
 def dendrogram(
-    model: Model, method: str = "average", *, ax: Target = None, max_clusters: int = MOST_CLUSTERS
+    model: Model,
+    method: str = "tree",
+    *,
+    n_clusters: int | None = None,
+    ax: Target = None,
+    max_clusters: int = MOST_CLUSTERS,
 ) -> Axes:
-    """The clusters that own a label, joined nearest first, as `model.cut` joins them.
+    """The clusters that own a label, or the labels of `model.cut(n_clusters)`, as a cut joins them.
 
     With more than `max_clusters`, the nearest are drawn already joined.
     """
     fitted = canvas.fitted_of(model)
     canvas.check_limit(max_clusters)
-    n = fitted.n_labels
-    if n < 2:
+    n = fitted.n_labels if n_clusters is None else n_clusters
+    if not fitted.n_labels or n == 1:
         return canvas.nothing(ax, "A dendrogram needs two clusters or more.")
-    links, names = linkage_matrix(fitted, method), canvas.short_names(fitted.columns)
+    links, names = (
+        linkage_matrix(fitted, method, n_clusters),
+        _leaf_names(fitted, method, n_clusters),
+    )
 
     def leaf(node: int) -> str:
-        if node >= n:
-            return f"{links[node - n, 3]:.0f} clusters"
-        return f"cluster {node}: {_describe(fitted, node, names, 26)}"
+        return names[node] if node < n else f"{links[node - n, 3]:.0f} clusters"
 
     height = 1.1 + canvas.ROW_HEIGHT * min(n, max_clusters)
     ax = canvas.axes(ax, "Which clusters are alike", height)
@@ -101,5 +112,7 @@ def dendrogram(
     )
     ax.invert_yaxis()
     ax.spines["left"].set_visible(False)
-    ax.set_xlabel(f"Subspace Distance, {method} link")
+    joined = "along the tree" if method == "tree" else f"{method} link"
+    finer = "\n(within a cluster, only the order is known)" * (n > fitted.n_labels)
+    ax.set_xlabel(f"Subspace Distance, {joined}{finer}")
     return ax

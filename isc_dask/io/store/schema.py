@@ -154,6 +154,7 @@ FITTED = record(
     notes=_STRS,
     reading=plain(Reading.record, Reading.from_record),
     scatters=tuple_of(record(Scatter, x=INT, y=INT, only=optional(INT), cells=ARRAY)),
+    calibrated=optional(_BOXES),
     bell=optional(record(Bell, space=_SPACE, covariance=ARRAY)),
     site_profiles=optional(record(SiteProfiles, sizes=ARRAY, quartiles=ARRAY)),
     sources=_STRS,

@@ -1,0 +1,40 @@
+"""The stretch of a column that a plot shows, and the numbers along it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+
+from isc_dask.model.bins import Bins
+from isc_dask.model.reading import Reading
+
+TAIL = 0.005  # of the rows at each end may be off the plot, so that outliers do not squash it
+MOST_LINEAR_SPAN = 2  # of an arcsinh scale; on a longer one, even steps crowd at its ends
+
+
+def bulk(bins: Bins, column: int, histogram: np.ndarray) -> tuple[float, float]:
+    closed = histogram * np.append(bins.widths[column] > 0, False)
+    first, last = bins.quantiles(closed, [TAIL, 1 - TAIL]) if closed.any() else (0, -2)
+    return bins.edges[column, first], bins.edges[column, last + 1]
+
+
+def span(ranges: Sequence[tuple[float, float]]) -> tuple[float, float]:
+    low, high = float(np.min(ranges)), float(np.max(ranges))
+    margin = (high - low) / 50
+    return low - margin, high + margin
+
+
+def ticks(reading: Reading, name: str, low: float, high: float) -> tuple[np.ndarray, list[str]]:
+    """Places on the scale of the search, and round values in the user's units to write there."""
+    first, last = reading.to_units(name, [low, high])
+    values = np.asarray(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(first, last))
+    if name in reading.cofactors and high - low > MOST_LINEAR_SPAN:
+        # Powers of ten, from the first that stands clear of zero.
+        least = np.ceil(np.log10(reading.cofactors[name]))
+        powers = 10 ** np.arange(least, np.log10(max(-first, last)) + 1)
+        decades = np.r_[-powers[::-1], 0, powers]
+        if np.count_nonzero((decades >= first) & (decades <= last)) > 1:
+            values = decades
+    values = values[(values >= first) & (values <= last)]
+    digits = max(int(np.log10(max(abs(first), abs(last)) / (last - first))) + 3, 6)
+    return reading.to_search(name, values), [f"{tick:.{digits}g}" for tick in values]
