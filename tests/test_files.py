@@ -4,6 +4,7 @@ import gzip
 import io
 import pickle
 import shutil
+import threading
 import zipfile
 
 import dask.array as da
@@ -192,7 +193,7 @@ def test_a_frame_gets_the_verdict_of_its_file(save):
             "CatName": np.arange(1, 301),
             "hash": -(2**60) - rng.permutation(300),
             "source_id": np.where(rng.random(300) < 0.1, NAN, 5),
-            "none": NAN,
+            "none": None,
             "rank": rng.permutation(300),
             "almost": np.r_[0:299, 7],
             "late": np.r_[[NAN] * 299, 1.5],
@@ -209,8 +210,9 @@ def test_a_frame_gets_the_verdict_of_its_file(save):
             "none": "empty",
         }
     assert as_table({"long": frame[:290], "short": frame[290:]}).columns[0] == "rank"
-    assert as_table(frame, columns=["CatName", "none"]).columns == ("CatName", "none")
-    assert len(as_table(pd.DataFrame(frame.to_numpy())).columns) == 8
+    assert as_table(frame, columns=["CatName", "hash"]).columns == ("CatName", "hash")
+    assert as_table(frame.assign(none=NAN)).columns[0] == "none"  # a later batch may fill it
+    assert len(as_table(pd.DataFrame(frame.to_numpy(float))).columns) == 8
     assert as_table(dd.from_pandas(frame[["rank"]].assign(ID=3))).skipped == {"ID": "id"}
 
 
@@ -362,6 +364,13 @@ def test_bad_files_get_one_clear_line(save, content, options, message):
 def test_a_damaged_file_is_named(save, suffix, content):
     with pytest.raises((ValueError, OSError), match="broken"):
         read_table(save(content, f"broken.{suffix}"))
+
+
+def test_a_refused_file_leaves_no_thread_behind(save):
+    before = set(threading.enumerate())
+    with pytest.raises(ValueError, match="--decimal") as raised:
+        read_table(save("a;b\n1.250;3\n2.500;4\n"))
+    assert raised.tb and set(threading.enumerate()) <= before
 
 
 def test_an_absent_file_is_named(tmp_path):
