@@ -17,6 +17,7 @@ from numba import njit
 from isc_dask import ISC, deploy
 from isc_dask.cli import fit, main
 from isc_dask.cli.arguments import parse
+from isc_dask.cli.results import source_name
 from isc_dask.datasets import make_subspace_clusters
 from isc_dask.io.files import read
 from isc_dask.kernels.cache import MESSAGE, announcing_compilation
@@ -162,6 +163,7 @@ def test_parameters_reach_the_estimator(run):
         ("fit table.csv --eps wide", 2, "--eps"),
         ("fit table.csv --include-at a", 2, "LEVEL:COLUMN"),
         ("fit table.csv --cluster absent.toml", 1, "absent.toml"),
+        ("fit table.csv --scores", 2, "needs --labels"),
         ("fit", 2, "INPUT"),
         ("show table.csv", 1, "not a model"),
         ("predict absent.zarr table.csv", 1, "No such model"),
@@ -191,6 +193,8 @@ def test_a_bad_scheduler_address_is_one_line():
         ("-o . --overwrite", "also uses"),
         ("--labels same.csv --report same.csv", "also uses"),
         ("-o model.zarr --labels model.zarr/labels.csv", "also uses"),
+        ("--profile p.txt", "profile file must end in"),
+        ("--gates north.csv", "--overwrite"),
         ("--labels=", "empty"),
     ],
 )
@@ -212,7 +216,7 @@ def test_control_characters_do_not_reach_the_terminal(run):
         run(["fit", "y.parquet", "--\x1b"], 2),
     ]
     assert all(text.replace("\n", "").isprintable() for text in texts)
-    assert r"\x1b[2J\n\x9b\u202e\x7f. in [" in texts[0]
+    assert r"\x1b[2J\n\x9b\u202e\x7f. " in texts[0]
     assert json.loads(texts[2])["columns"] == list(named)
 
 
@@ -220,6 +224,38 @@ def test_report(run):
     run("fit table.csv -o model.zarr --report fit.html")
     assert json.loads(run("show model.zarr --json --report show.html"))["n_rows"] == 2000
     assert all("<html" in Path(name).read_text("utf-8") for name in ("fit.html", "show.html"))
+
+
+def test_profile_gates_and_scores(run, monkeypatch):
+    FRAME.rename(columns={"a": "=a"})[:1000].to_csv("north.csv", index=False)
+    FRAME.rename(columns={"a": "=a"})[1000:].to_csv("south.csv", index=False)
+    run("fit north.csv south.csv -o model --profile p.csv --gates g.xml --labels l.csv --scores")
+    model, rows = ISC.load("model"), pd.read_csv("l.csv")
+    own = model.transform(FRAME.to_numpy())[np.arange(2000), rows.label]
+    np.testing.assert_allclose(rows.probability, own, atol=1e-4)
+    np.testing.assert_allclose(rows.score, model.score_samples(FRAME.to_numpy()), atol=1e-4)
+    blamed = model.surprise(FRAME.to_numpy()).argmax(axis=1)
+    assert rows.most_unusual.tolist() == np.array(["'=a", *"bcdef"])[blamed].tolist()
+    assert Path("g.xml").read_text("utf-8") == model.gating_ml()
+
+    profile = pd.read_csv("p.csv").fillna({"site": ""}).set_index(["site", "label", "column"])
+    assert profile.loc[("", 1, "'=a"), "median"] == model.profile()["median"].loc[1, "=a"]
+    south = profile.loc[("south", 0, "b")]
+    assert south.rows == (rows.label[1000:] == 0).sum()
+    assert south.all_q3 == pytest.approx(FRAME.b[1000:].quantile(0.75), abs=0.01)
+    run("show model --profile p.parquet --report r.html")
+    assert len(pd.read_parquet("p.parquet")) == len(profile)
+    assert "north.csv, south.csv" in Path("r.html").read_text("utf-8")
+
+    monkeypatch.setattr(read, "IN_MEMORY_BYTES", 1000)
+    run("predict model north.csv south.csv -o again.csv --scores")
+    assert pd.read_csv("again.csv").equals(rows)
+
+
+def test_a_source_is_named_without_its_secrets():
+    assert source_name("https://me:word@host/data/t.csv?sig=a/b") == "t.csv"
+    assert source_name("ftp://me:word@host") == "host"
+    assert source_name("/home/me/table.zarr/") == "table.zarr"
 
 
 def test_a_scheduler_or_a_cluster_file_does_the_work(run):

@@ -247,3 +247,18 @@ def test_plots_show_the_instruments_units_on_an_arcsinh_axis(save):
     clusters[label] = replace(clusters[label], bounds={"CD4": (3000, 25_000)})
     ax = plots.cluster(replace(fitted, clusters=tuple(clusters)), label)
     assert [text.get_text() for text in ax.texts] == ["0", "1000", "10000", "[3000, 25000]"]
+
+
+def test_bounds_rules_and_profiles_are_in_the_instruments_units(save):
+    table = read_table(save(tube()))
+    frame = pd.DataFrame(np.asarray(table.parts[0].values), columns=table.columns)
+    model = ISC().fit({"tube": table})
+    assert model.fitted_.reading.cofactors["CD4"] == 150
+    for cluster, members in zip(model.clusters_, model.membership(frame).T, strict=True):
+        assert frame.eval(cluster.query())[members].mean() == pytest.approx(cluster.rule_recall)
+        for name, ends in cluster.bounds.items():
+            assert frame[name][members].between(*ends).mean() >= 0.98
+    for found in model.levels_[0].clusters, model.sites_["tube"].local_clusters:
+        assert max(one.bounds["CD4"][1] for one in found if "CD4" in one.bounds) > 1000
+    medians = frame.groupby(model.labels_).CD4.median().loc[0:]
+    assert_allclose(model.profile()["median"].CD4[: len(medians)], medians, rtol=0.02, atol=3)

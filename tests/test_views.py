@@ -12,12 +12,14 @@ import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
+from figures import correlated_groups
 from matplotlib.figure import Figure
 from sklearn.exceptions import NotFittedError
 
 from isc_dask import ISC, plots
 from isc_dask.datasets import make_subspace_clusters
 from isc_dask.plots.canvas import short_names
+from isc_dask.plots.dots import default_pair
 from isc_dask.views.report import report_html, write_report
 
 NAMES = ["<b>x</b>", "$x$", r"$\frac$", "_a & b", "温度", "two\nlines"]
@@ -77,7 +79,10 @@ class Page(HTMLParser):
 def test_names_are_drawn_as_text(model, plot):
     text = " ".join(drawn(plot, model))
     columns = [name.replace("\n", " ") for name in model.clusters_[0].bounds]
-    expected = {plots.sites: SITES, plots.dendrogram: columns[:1]}
+    ruling = [name.replace("\n", " ") for name in model.clusters_[0].rule.columns]
+    expected = {plots.sites: SITES, plots.dendrogram: ruling[:1], plots.hierarchy: ruling[:1]}
+    expected[plots.scatter] = short_names([NAMES[at] for at in default_pair(model.fitted_, None)])
+    expected[plots.scatter] = [name.replace(r"\$", "$") for name in expected[plots.scatter]]
     expected[plots.levels] = ["level 4"]
     assert all(name in text for name in expected.get(plot, columns))
     assert r"\$" not in text
@@ -91,7 +96,7 @@ def test_a_model_without_clusters_says_so(empty, plot):
 
 def test_titles_admit_what_is_left_out(model):
     assert "Columns by rank (2 of 6 columns)" in drawn(plots.ranking, model, max_columns=2)
-    for plot in (plots.cluster_map, plots.hierarchy, plots.sites):
+    for plot in (plots.cluster_map, plots.profile, plots.hierarchy, plots.sites):
         assert "(2 of 3 clusters" in " ".join(drawn(plot, model, max_clusters=2))
     assert "2 clusters" in drawn(plots.dendrogram, model, max_clusters=2)
 
@@ -120,7 +125,7 @@ def test_a_cluster_is_drawn_apart_from_the_other_rows(model):
     assert others.values[others.edges.searchsorted(middle) - 1] < others.values.max() / 4
 
 
-def test_hierarchy_indents_a_child_and_names_what_it_adds(model):
+def test_hierarchy_indents_a_child_under_its_first_parent(model):
     first, second, third = model.clusters_
     clusters = (replace(first, parents=(third.id, second.id)), second, third)
     ax = plots.hierarchy(replace(model.fitted_, clusters=clusters), ax=Figure())
@@ -161,7 +166,7 @@ def test_bad_arguments(model):
 def test_jupyter_table_keeps_names_as_text(model, empty):
     page = Page(model._repr_html_())
     assert "b" not in page.tags
-    assert all(name in page.text for name in model.clusters_[0].columns)
+    assert all(name in page.text for name in model.clusters_[0].rule.columns)
     assert f"{model.clusters_[0].size:,}" in page.text
     assert empty.notes_[0] in Page(empty._repr_html_()).text
 
@@ -176,7 +181,70 @@ def test_report_is_complete_offline_and_keeps_names_as_text(model, tmp_path):
     pictures = [source.removeprefix("data:image/svg+xml;base64,") for source in page.values("src")]
     texts = {text for picture in pictures for text in svg_texts(base64.b64decode(picture))}
     assert {*NAMES[:5], *SITES} <= texts
-    assert {f"Cluster {at}: {c.size:,} rows" for at, c in enumerate(model.clusters_)} <= texts
+    titles = {f"Cluster {at}: {c.size:,} rows" for at, c in enumerate(model.clusters_)}
+    assert titles <= set(page.values("alt"))
+
+
+def test_the_report_leads_with_sentences_and_names_its_input_and_options(frame):
+    sites = {"north": frame[:2000], "south": frame[2000:].iloc[:, :6] * 2 + 1}
+    model = ISC(align_sites=True, max_dimensions=3).fit(sites)
+    text = Page(report_html(model)).text
+    assert "Inputnorth, southOptionsalign_sites=True; max_dimensions=3" in text
+    assert text.index("Cluster 2 is ") < text.index("Each label's median")
+    scale, shift = model.fitted_.alignment.scales[1, 0], model.fitted_.alignment.shifts[1, 0]
+    assert f"×{scale:.3g} {shift:.3g}" in text
+    assert model.clusters_[0].sql(site="south") in text
+
+
+def test_the_report_owns_up_to_a_column_beyond_chance(empty):
+    (first, second), fitted = empty.preferences_, empty.fitted_
+    assert "Beyond that" not in report_html(fitted)
+    lumpy = replace(fitted, preferences=(replace(first, significance=9.0), second))
+    assert f"in no cluster, is 1 column: {first.column}." in report_html(lumpy)
+
+
+def test_overlapping_clusters_are_called_so_everywhere(model):
+    clusters = tuple(replace(cluster, separated=False) for cluster in model.clusters_)
+    fitted = replace(model.fitted_, clusters=clusters)
+    for plot in set(PLOTS) - {plots.ranking, plots.levels}:
+        assert "overlapping" in " ".join(drawn(plot, fitted)), plot
+        assert "overlapping" not in " ".join(drawn(plot, model)), plot
+    assert "Cluster 0, overlapping, is " in Page(report_html(fitted)).text
+
+
+def test_a_scatter_draws_the_members_inside_their_rule(model):
+    cluster, ax = model.clusters_[1], plots.scatter(model, cluster=1, ax=Figure())
+    own = [dots.get_offsets() for dots in ax.collections if dots.get_zorder() > 1]
+    box = ax.patches[0].get_bbox()
+    assert box.count_contains(np.concatenate(own)) == pytest.approx(cluster.size, rel=0.05)
+    first = cluster.rule.conditions[0]
+    assert first.low == pytest.approx(box.x0) or first.high == pytest.approx(box.x1)
+
+
+def test_a_scatter_of_any_pair_is_counted_from_the_table(frame, model):
+    bare = replace(model.fitted_, scatters=())
+    with pytest.raises(ValueError, match="give the table as X"):
+        plots.scatter(bare, 4, NAMES[0])
+    assert "<img" in report_html(bare)
+    ax = plots.scatter(bare, 4, NAMES[0], X=frame, ax=Figure())
+    groups = frame[[NAMES[4], NAMES[0]]].groupby(model.labels_)
+    for dots, (_, rows) in zip(ax.collections, groups, strict=True):
+        assert len(dots.get_offsets()) == pytest.approx(len(rows), abs=2)
+        np.testing.assert_allclose(
+            np.median(dots.get_offsets().data, axis=0), rows.median(), atol=0.03
+        )
+
+
+@pytest.mark.parametrize("n_clusters", [2, 7])
+def test_a_dendrogram_reaches_into_the_tree(n_clusters):
+    model = ISC().fit(correlated_groups(np.random.default_rng(0))[0])
+    ax = plots.dendrogram(model, n_clusters=n_clusters, ax=Figure())
+    leaves = sorted(tick.get_text() for tick in ax.get_yticklabels())
+    sizes = np.bincount(model.cut(n_clusters))
+    assert [leaf.split(" rows")[0] for leaf in leaves] == [
+        f"{at}: {n:,}" for at, n in enumerate(sizes)
+    ]
+    assert any("part of cluster" in leaf for leaf in leaves) == (n_clusters > 3)
 
 
 def test_a_saved_model_gives_the_same_report(empty, tmp_path):

@@ -21,7 +21,7 @@ from isc_dask.summaries.encoding import Encoder, tiles
 
 RIDGE = 0.1  # times the mean variance is added to each, so that no direction counts without end
 BEYOND = 4.0  # what a value adds for each factor of e by which it widens its column's range
-APART = 0.5  # what lying in no box adds, or one factor of e in squared distance from a tree
+APART = 1.0  # what lying in no box adds, or one factor of e in squared distance from a tree
 
 
 def _tails(histograms: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from scipy.special import ndtr
 
 from isc_dask.describing.describe import Labelled
 from isc_dask.labelling.chances import box_chances
-from isc_dask.model.assigner import STRAY, BoxTables
+from isc_dask.model.assigner import STRAY, Assigner, BoxTables
 from isc_dask.model.bins import Bins
 from isc_dask.model.region import Region
 from isc_dask.summaries.boxes import inside
@@ -54,7 +54,7 @@ class _Bell:
         codes = [[self.bins.code(at, end) for end in own] for at, own in enumerate(ends)]
         return np.column_stack([self.columns, codes])
 
-    def step(self, weights: np.ndarray, scores: np.ndarray) -> float:
+    def step(self, weights: np.ndarray, scores: np.ndarray, n_rows: float) -> float:
         """Move the bell, and its `scores` with it. Returns the change in its prior log odds."""
         before, middles = self._shares(), self.bins.means - self.means
 
@@ -68,23 +68,32 @@ class _Bell:
         ratios = np.divide(variance, own_variance, out=np.ones_like(mean), where=own_variance > 0)
         self.means = self.means + STRIDE * (mean - own_mean).clip(-self.sds / 2, self.sds / 2)
         self.sds = self.sds * ratios.clip(0.5, 2) ** (STRIDE / 2)
-        odds = (np.exp(scores[:, :-1], dtype=float) - STRAY).clip(min=0)
-        known = odds > STRAY / 100  # elsewhere the background cannot be read from the score
-        moved = np.log(odds * self._shares() / np.maximum(before, 1e-300) + STRAY)
-        scores[:, :-1] = np.where(known, moved, scores[:, :-1])
         change = STRIDE * float(np.log(max(weights[0].sum() / WHOLE, 1) / self.mass))
-        self.mass *= np.exp(change)
+        old, self.mass = self.mass, self.mass * np.exp(change)
+        odds = np.exp(scores[:, :-1], dtype=float) - STRAY
+        known = odds > STRAY / 100  # elsewhere the background cannot be read from the score
+        background, after = before / np.where(known, odds, 1) + 1e-300, self._shares()
+        # The rows that the bell gains were counted as background.
+        gained = (self.mass * after - old * before) / max(n_rows - old, old)
+        rest = np.maximum(background - gained, background / 2) / max(1 - gained[0].sum(), 0.5)
+        scores[:, :-1] = np.where(known, np.log(after / rest + STRAY), scores[:, :-1])
         return change
 
 
 def calibrate(
-    regions: Sequence[Region], tables: BoxTables, bins: Bins, copies: int
+    regions: Sequence[Region], assigner: Assigner, n_rows: float, copies: int
 ) -> Inquiry[BoxTables | None]:
-    """None if the search's own odds will do. A box that shares its rows is left as it is."""
+    """None if the search's own odds will do. `n_rows` are in the sample.
+
+    A box is left as it is if it shares its rows, or if a tree shows its background to be lumpy.
+    """
+    tables = assigner.boxes
+    lumpy = {column for tree in assigner.trees for column in tree.space.columns.tolist()}
     bells = {
-        box: _Bell(region, bins, copies)
+        box: _Bell(region, assigner.bins, copies)
         for box, region in enumerate(regions)
-        if region.quality < CLEAR and not region.steered and not tables.overlaps[box].any()
+        if region.quality < CLEAR
+        and not (region.steered or tables.overlaps[box].any() or region.columns & lumpy)
     }
     for _ in range(STEPS if bells else 0):
         reaches = {box: bell.reach() for box, bell in bells.items()}
@@ -92,5 +101,5 @@ def calibrate(
         tables = replace(tables, scores=tables.scores.copy(), priors=tables.priors.copy())
         for (box, bell), weights in zip(bells.items(), answers, strict=True):
             own = tables.scores[tables.starts[box] : tables.starts[box + 1]]
-            tables.priors[box] += bell.step(weights, own)
+            tables.priors[box] += bell.step(weights, own, n_rows)
     return tables if bells else None

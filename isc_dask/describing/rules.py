@@ -23,6 +23,7 @@ N_CHANGES = 8  # to one rule between rounds, of which so many may be new columns
 N_NEW_AT_FIRST, N_NEW = 3, 2
 # The first guess counts a lost member double: later conditions can only shed rows.
 LENIENCE = 2.0
+LACKING = 0.05  # of the members may lack all of a rule's columns before it gets one more
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,11 @@ class Found:
 
     conditions: np.ndarray
     leeway: np.ndarray
+
+    @classmethod
+    def tight(cls, conditions: np.ndarray) -> "Found":
+        edges = conditions[:, 1:3] + [0, 1]
+        return cls(conditions, np.stack([edges, edges], axis=2))
 
 
 def count_around(shard: Labelled, asked: dict[int, tuple[np.ndarray, np.ndarray]]) -> tuple:
@@ -61,6 +67,7 @@ class _Search:
         self.marginals = np.array([(everyone[own] - members).clip(min=0), members])
         self.merit, self.best = -np.inf, self.rule.copy()
         self.leeway = np.zeros((len(self.rule), 2, 2), np.int64)
+        self.lacking = np.zeros(len(self.rule))
         due = LENIENCE * self.size + 1e-9
         kernels.improve(self.marginals, self.rule[: len(own)], due, N_CHANGES, N_NEW_AT_FIRST)
 
@@ -70,20 +77,24 @@ class _Search:
         merit, leeway = kernels.improve(counts, stepped, due, 1, 1)
         if merit > self.merit:
             self.merit, self.best, self.leeway = merit, stepped, leeway
+            self.lacking = counts[1, :, -1]
         if last:
             return False
         hoped, _ = kernels.improve(counts, self.rule, due, N_CHANGES, N_NEW)
-        return bool(hoped > self.merit + COLUMN_COST / 2)
+        return bool(hoped > self.merit + COLUMN_COST)
 
     def found(self) -> Found:
         used = np.flatnonzero((self.best != self.open).any(axis=1))
         if not len(used):  # the cluster is nearly all of the sample, or none of it
             box = self.box[: 1 if self.size else MOST_CONDITIONS]
-            edges = box[:, 1:] + [0, 1]
-            return Found(np.c_[box, np.zeros(len(box), int)], np.stack([edges, edges], axis=2))
-        used = np.array(sorted(used, key=self._alone, reverse=True))
+            return Found.tight(np.c_[box, np.zeros(len(box), int)])
+        used = np.array(sorted(used.tolist(), key=self._alone, reverse=True))
+        # A row needs a value in one of the rule's columns, so members may need one that they have.
+        fullest, lacking = int(self.lacking.argmin()), (self.lacking * self.best[:, 2])[used].min()
+        if lacking - self.lacking[fullest] > LACKING * self.size and len(used) < MOST_CONDITIONS:
+            used, self.best[fullest, 2] = np.append(used, fullest), 0
         conditions = np.column_stack([self.candidates[used], self.best[used]])
-        conditions[:, 3] &= len(used) > 1  # a row needs a value in one of the rule's columns
+        conditions[:, 3] &= len(used) > 1
         return Found(conditions, self.leeway[used])
 
     def _alone(self, at: int) -> float:

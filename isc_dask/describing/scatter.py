@@ -46,14 +46,14 @@ def choose_pairs(
         return []
     commonest = commonest_columns(clusters)
     labelled = np.array([cluster.n_labelled for cluster in clusters]) @ within
-    wanted = [
+    wanted: list[tuple[Sequence[int], int | None]] = [
         # Labels show a cluster unless some of its members carry that of one outside it.
-        (*best_pair(cluster, names, commonest), None if labelled[at] >= cluster.size else at)
+        (best_pair(cluster, names, commonest), None if labelled[at] >= cluster.size else at)
         for at, cluster in enumerate(clusters[:MOST_CLUSTERS])
     ]
-    wanted += [(*pair, None) for pair in combinations(map(names.index, commonest), 2)]
-    distinct = dict.fromkeys((min(x, y), max(x, y), only) for x, y, only in wanted)
-    return [Pair(x, y, only, (bins.n_bins[x], bins.n_bins[y])) for x, y, only in distinct]
+    wanted += [(pair, None) for pair in combinations(map(names.index, commonest), 2)]
+    distinct, n_bins = {(min(p), max(p), only): 0 for p, only in wanted}, bins.n_bins.tolist()
+    return [Pair(x, y, only, (n_bins[x], n_bins[y])) for x, y, only in distinct]
 
 
 def count_pair(

@@ -9,11 +9,13 @@ import numpy as np
 from isc_dask.describing.describe import Labelled
 from isc_dask.describing.rules import Found
 from isc_dask.model.bins import Bins
+from isc_dask.model.cluster import SubspaceCluster
 from isc_dask.model.fitted import Fitted
 from isc_dask.model.reading import Reading
 from isc_dask.model.rules import Condition, Rule
 
 NEAR = 1e-6  # of a value: bins know it to about seven digits
+ROUNDING = 0.01  # of F1, which round numbers may lose in all
 SITE_LEEWAY = 1e-4  # of a column's scale, by which a cut may be rounded for one site
 
 
@@ -64,7 +66,8 @@ class _Column:
             return self._between(self.means[at], self.means[at + 1])
         return number
 
-    def condition(self, low: int, high: int, spared: int, leeway: list[list[int]]) -> Condition:
+    def condition(self, codes: list[int], leeway: list[list[int]]) -> Condition:
+        low, high, spared = codes
         least = self._cut(*leeway[0]) if low > 0 else -math.inf
         most = self._cut(*leeway[1]) if high < self.missing - 1 else math.inf
         if not self.whole:
@@ -81,6 +84,8 @@ class _Column:
 def word_rules(
     found: Sequence[Found], bins: Bins, names: Sequence[str], reading: Reading
 ) -> list[Rule]:
+    """Each rule in its roundest numbers, and then each as near to its cuts as the bins tell."""
+    found = [*found, *(Found.tight(one.conditions) for one in found)]
     used = sorted({column for one in found for column in one.conditions[:, 0].tolist()})
     columns = {
         at: _Column(bins, at, names[at], reading, whole)
@@ -89,7 +94,7 @@ def word_rules(
     rules = []
     for one in found:
         own = zip(one.conditions.tolist(), one.leeway.tolist(), strict=True)
-        rules.append(Rule(tuple(columns[at].condition(*ends, room) for (at, *ends), room in own)))
+        rules.append(Rule(tuple(columns[at].condition(ends, room) for (at, *ends), room in own)))
     return rules
 
 
@@ -120,9 +125,10 @@ def in_codes(rule: Searchable, bins: Bins) -> Searchable:
 def count_matches(
     shard: Labelled, rules: Sequence[Searchable], values: np.ndarray | None = None
 ) -> np.ndarray:
-    """Per cluster: the rows that its rule selects, the members among them, and all members.
+    """Per rule: the rows that it selects, the members among them, and all members.
 
-    The rules are `in_codes`, unless the `values` of the same rows are given.
+    There is one for each cluster, and then again. They are `in_codes`, unless the
+    `values` of the same rows are given.
     """
     counts, sample = np.zeros((len(rules), 3), np.int64), shard.sample
     for at, rule in enumerate(rules):
@@ -134,9 +140,25 @@ def count_matches(
             passed &= within | ~present if one.or_missing else within
             seen |= present
         passed &= seen
-        members = shard.members[at]
+        members = shard.members[at % len(shard.members)]
         counts[at] = [np.count_nonzero(rows) for rows in (passed, passed & members, members)]
     return counts
+
+
+def judged(cluster: SubspaceCluster, rules: Sequence[Rule], matches: np.ndarray) -> SubspaceCluster:
+    """With the first of two wordings, unless the second, which is less round, matches better.
+
+    Each cut was rounded with the others held, and together they may let in rows that none did.
+    """
+    selected, both, members = matches.T
+    rounded, tight = 2 * both / np.maximum(selected + members, 1)
+    at = int(tight > rounded + ROUNDING)
+    return replace(
+        cluster,
+        rule=rules[at],
+        rule_precision=float(both[at] / max(selected[at], 1)),
+        rule_recall=float(both[at] / max(members[at], 1)),
+    )
 
 
 def for_users_files(fitted: Fitted) -> Fitted:

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from isc_dask.display.words import label_text, traits, walk
 from isc_dask.model.fitted import Fitted
 from isc_dask.model.rules import MOST_CONDITIONS
@@ -36,7 +38,7 @@ def shown_tree(fitted: Fitted) -> list[tuple[int, int]]:
     """(label, depth) of the first labels, and of the clusters that hold them."""
     n_first = min(len(fitted.clusters), SHOWN_CLUSTERS)
     held = fitted.assigner.within[:n_first].any(axis=0)
-    return [(label, depth) for label, _, depth in walk(fitted, held.nonzero()[0].tolist())]
+    return [(label, depth) for label, _, depth in walk(fitted, np.flatnonzero(held).tolist())]
 
 
 def footnotes(fitted: Fitted, labels: Sequence[int]) -> list[str]:

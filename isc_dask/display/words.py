@@ -38,7 +38,8 @@ def height(fitted: Fitted, one: Condition) -> str:
     counts, values = fitted.histograms[column, :-1], fitted.bins.means[column]
     low, high = fitted.reading.to_search(one.column, [one.low, one.high])
     below, above = counts[values < low].sum(), counts[values > high].sum()
-    return "high" if below > 3 * above else "low" if above > 3 * below else "middling"
+    few = counts.sum() / 10
+    return "high" if below > 3 * above + few else "low" if above > 3 * below + few else "middling"
 
 
 def traits(fitted: Fitted, label: int, most: int | None = None) -> str:

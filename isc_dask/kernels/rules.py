@@ -9,8 +9,9 @@ import numpy as np
 from isc_dask.kernels.jit import brief_kernel, kernel
 from isc_dask.model.rules import MOST_CONDITIONS
 
-COLUMN_COST = 0.008  # of F1, which one more column must gain
-SIDE_COST = 0.002  # likewise for each end of a range, and what rounding that end may lose
+COLUMN_COST = 0.005  # of F1, which one more column must gain
+SIDE_COST = 0.004  # likewise for each end of a range
+ROUNDING = 0.002  # of F1, which moving one end to a round number may lose
 SHORTLIST = 6  # new columns that are still tried after the first change
 
 
@@ -101,7 +102,7 @@ def _best_end(
     sign, start, stop = 1 - 2 * up, up * missing, low if up else high + 1
     all_hits = _passing(hits, low if up else 0, missing - 1 if up else high, spared)
     all_others = _passing(others, low if up else 0, missing - 1 if up else high, spared)
-    best, end = -1.0, np.int64(start)
+    best, end = -1.0, start
     for edge in range(start, stop, sign):
         kept = scales[1] * (all_hits - abs(hits[edge] - hits[start]))
         if 2 * kept <= best * (kept + due):  # it would lose even if it shed all other rows
@@ -136,7 +137,7 @@ def _leeway(
 ) -> None:
     """Write for both ends the first and last edge to which it could move at little loss."""
     low, high, spared = condition[0], condition[1], condition[2]
-    least = _merit(running, scales, due, low, high, spared) - SIDE_COST
+    least = _merit(running, scales, due, low, high, spared) - ROUNDING
     for up in range(2):
         for last in range(2):
             edge, step = high + 1 if up else low, 2 * last - 1

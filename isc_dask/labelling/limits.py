@@ -16,7 +16,8 @@ class Limits:
             narrow = wide.astype(np.float32)
         # Rounded inwards, so that a value is judged alike in either type.
         outside = np.array([narrow[0] < wide[0], narrow[1] > wide[1]])
-        narrow = np.where(outside, np.nextafter(narrow, np.float32([[np.inf], [-np.inf]])), narrow)
+        inwards = np.array([[np.inf], [-np.inf]], np.float32)
+        narrow = np.where(outside, np.nextafter(narrow, inwards), narrow)
         self._by_size = {4: narrow, 8: wide}
 
     def rows_beyond(self, tile: np.ndarray) -> np.ndarray:

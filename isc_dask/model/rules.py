@@ -94,13 +94,13 @@ class Rule:
 
     def selects(self, rows: Any, *, site: str | None = None) -> np.ndarray:
         """Which rows of a data frame, or of a dict of columns, the rule selects."""
-        passed, seen = np.True_, np.False_
+        passed, seen = np.array(True), np.array(False)
         for condition in self.at(site).conditions:
             column = rows[condition.column]
             if hasattr(column, "isna"):  # pandas' own mark for missing is no float
                 column = column.to_numpy(np.float64, na_value=np.nan)
             values = np.asarray(column, np.float64)
-            marks = [*self.placeholders, *np.float32(self.placeholders)]
+            marks = [*self.placeholders, *np.array(self.placeholders, np.float32)]
             absent = np.isnan(values) | np.isin(values, marks)
             passed = passed & np.where(absent, condition.or_missing, condition.within(values))
             seen = seen | ~absent

@@ -19,6 +19,7 @@ from isc_dask.model.bins import Bins
 from isc_dask.model.cluster import SubspaceCluster
 from isc_dask.model.fitted import Bell, SiteProfiles
 from isc_dask.model.quartiles import quartiles
+from isc_dask.model.rules import Rule
 from isc_dask.model.scatter import Scatter
 from isc_dask.model.sites import FEWEST_SHOWN
 from isc_dask.model.table import Table
@@ -103,7 +104,7 @@ def _bell_space(bins: Bins, histograms: np.ndarray) -> Space | None:
 class _Counted(NamedTuple):
     """`unjudged` has the rules if their `matches` are still to be counted on values."""
 
-    clusters: list[SubspaceCluster]
+    rules: list[Rule]
     unjudged: list[Searchable]
     matches: np.ndarray
     scatters: tuple[Scatter, ...]
@@ -120,7 +121,7 @@ def _count(
     bins, names, reading = found.bins, table.columns, table.reading
     coded = yield from find_rules(described, assigner, found.table * found.rate)
     rules = thresholds.word_rules(coded, bins, names, reading)
-    clusters = [replace(cluster, rule=rule) for cluster, rule in zip(clusters, rules, strict=True)]
+    clusters = [replace(cluster, rule=rule) for cluster, rule in zip(clusters, rules, strict=False)]
     scaled = [thresholds.searchable(rule, names, reading) for rule in rules]
     # A round number may lie inside a bin, so rules are judged on values where those are at hand.
     unjudged = scaled if found.values is not None else []
@@ -138,7 +139,7 @@ def _count(
         for pair, tally in zip(pairs, tallies, strict=True)
     )
     bell = Bell(space, products / n_rows) if space and n_rows >= FEWEST_SHOWN else None
-    return _Counted(clusters, unjudged, matches, scatters, bell)
+    return _Counted(rules, unjudged, matches, scatters, bell)
 
 
 def _twice(shard: Labelled) -> list[Labelled]:
@@ -156,10 +157,10 @@ def portray(
     table: Table,
 ) -> Portrait:
     """Takes up to three rounds of sums, and one that each site answers for itself."""
-    assigner = totals.assigner
+    assigner, n_sampled = totals.assigner, found.table[0].sum() * found.rate
     inquiries: list[Inquiry[Any]] = [
         _count(found, assigner, described, clusters, table),
-        calibrate(searched.candidates.regions, assigner.boxes, found.bins, found.copies),
+        calibrate(searched.candidates.regions, assigner, n_sampled, found.copies),
     ]
     counted, calibrated = together(labelled.derive(_twice), inquiries)
 
@@ -170,11 +171,11 @@ def portray(
         own = found.shards.derive(itemgetter(0)).derive(describe.label, assigner)
         at_sites = own.each(partial(_answer_alone, counted.unjudged, n_labels), *held)
     matches = sum(one.matches for one in at_sites) if counted.unjudged else counted.matches
-    judged = zip(counted.clusters, np.asarray(matches).tolist(), strict=True)
+    n = len(clusters)
     return Portrait(
         clusters=tuple(
-            replace(one, rule_precision=both / max(selected, 1), rule_recall=both / max(members, 1))
-            for one, (selected, both, members) in judged
+            thresholds.judged(one, counted.rules[at::n], np.asarray(matches)[at::n])
+            for at, one in enumerate(clusters)
         ),
         scatters=counted.scatters,
         calibrated=calibrated,

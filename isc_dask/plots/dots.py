@@ -18,6 +18,7 @@ from isc_dask.plots import canvas, scales
 from isc_dask.plots.canvas import BLUE, GREY, VERMILION, Model, Target
 
 MOST_DOTS, MOST_HIGHLIGHTED = 6000, 2000
+FEW_DOTS = 100  # a cluster with fewer gets larger ones
 SIZE = 5.5  # inches
 # Okabe and Ito's, less yellow. They repeat, so each label is also written on its dots.
 COLOURS = (BLUE, "#E69F00", "#009E73", "#CC79A7", "#56B4E9", VERMILION, "#000000")
@@ -147,10 +148,20 @@ def scatter(
     for label in shown:
         own, lit = counts.cells[labels == label], bool(chosen[labels == label][0])
         rate = min(MOST_HIGHLIGHTED / sizes[chosen].sum() if lit else MOST_DOTS / sizes.sum(), 1)
-        points = list(map(dict(_dots(fitted, counts, own, rate, rng)).get, columns))
+        dots = dict(_dots(fitted, counts, own, rate, rng))
+        points = np.array([dots[column] for column in columns])
         named = cluster is None and label >= 0
         colour = COLOURS[label % len(COLOURS)] if named else BLUE if lit else GREY
-        ax.scatter(*points, s=area, c=colour, alpha=0.6, lw=0, zorder=1 + lit, rasterized=True)
+        ax.scatter(
+            points[0],
+            points[1],
+            s=area * (1 + lit * (sizes[chosen].sum() < FEW_DOTS)),
+            c=colour,
+            alpha=0.6,
+            lw=0,
+            zorder=1 + lit,
+            rasterized=True,
+        )
         if named and np.size(points):
             text = f"{label}{'*' * (not fitted.clusters[label].separated)}"
             written = ax.annotate(text, tuple(np.median(points, axis=1)), ha="center", va="center")

@@ -27,7 +27,11 @@ def span(ranges: Sequence[tuple[float, float]]) -> tuple[float, float]:
 def ticks(reading: Reading, name: str, low: float, high: float) -> tuple[np.ndarray, list[str]]:
     """Places on the scale of the search, and round values in the user's units to write there."""
     first, last = reading.to_units(name, [low, high])
-    values = np.asarray(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(first, last))
+    values = np.asarray(
+        MaxNLocator(5 if max(-first, last) < 1e4 else 3, steps=[1, 2, 5, 10]).tick_values(
+            first, last
+        )
+    )
     if name in reading.cofactors and high - low > MOST_LINEAR_SPAN:
         # Powers of ten, from the first that stands clear of zero.
         least = np.ceil(np.log10(reading.cofactors[name]))

@@ -48,11 +48,11 @@ def hierarchy(model: Model, *, ax: Target = None, max_clusters: int = MOST_CLUST
     return ax
 
 
-def _leaf_names(fitted: Fitted, method: str, n_clusters: int | None) -> list[str]:
+def _leaf_names(fitted: Fitted, method: str, n_clusters: int | None, rules: bool) -> list[str]:
     """A label of a cut is named by the fit's labels that it joins, or is a part of."""
     if n_clusters is None:
         return [
-            f"{canvas.cluster_name(fitted, label)}: {_describe(fitted, label, 26)}"
+            canvas.cluster_name(fitted, label) + f": {_describe(fitted, label, 26)}" * rules
             for label in range(fitted.n_labels)
         ]
     tree, names = hierarchy_of(fitted, method), []
@@ -67,7 +67,8 @@ def _leaf_names(fitted: Fitted, method: str, n_clusters: int | None) -> list[str
         )
         part = size < sum(fitted.clusters[one].n_labelled for one in own)
         overlapping = part or not any(fitted.clusters[one].separated for one in own)
-        origin = f"{'part of ' * int(part)}cluster{'s' * (len(own) > 1)} {first_few(list(map(str, own)), 4)}"
+        listed = first_few(list(map(str, own)), 4)
+        origin = f"{'part of ' * int(part)}cluster{'s' * (len(own) > 1)} {listed}"
         names.append(f"{label}: {size:,} rows{', overlapping' * int(overlapping)} ({origin})")
     return names
 
@@ -77,11 +78,13 @@ def dendrogram(
     method: str = "tree",
     *,
     n_clusters: int | None = None,
+    rules: bool = True,
     ax: Target = None,
     max_clusters: int = MOST_CLUSTERS,
 ) -> Axes:
     """The clusters that own a label, or the labels of `model.cut(n_clusters)`, as a cut joins them.
 
+    With `rules`, a cluster's name has the start of its rule.
     With more than `max_clusters`, the nearest are drawn already joined.
     """
     fitted = canvas.fitted_of(model)
@@ -91,7 +94,7 @@ def dendrogram(
         return canvas.nothing(ax, "A dendrogram needs two clusters or more.")
     links, names = (
         linkage_matrix(fitted, method, n_clusters),
-        _leaf_names(fitted, method, n_clusters),
+        _leaf_names(fitted, method, n_clusters, rules),
     )
 
     def leaf(node: int) -> str:
@@ -114,5 +117,5 @@ def dendrogram(
     ax.spines["left"].set_visible(False)
     joined = "along the tree" if method == "tree" else f"{method} link"
     finer = "\n(within a cluster, only the order is known)" * (n > fitted.n_labels)
-    ax.set_xlabel(f"Subspace Distance, {joined}{finer}")
+    ax.set_xlabel(f"Subspace Distance,\n{joined}{finer}")
     return ax

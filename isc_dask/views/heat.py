@@ -11,6 +11,7 @@ from isc_dask.model.fitted import Fitted
 from isc_dask.model.text import format_share
 
 MOST_COLUMNS, MOST_ROWS = 120, 200
+MOST_LEVEL_NAMES = 8  # more are turned upright, so that long ones do not widen their columns
 # ColorBrewer's RdBu, which colour-blind readers can order, without its darkest ends.
 SHADES = ("#4393c3", "#92c5de", "#d1e5f0", "#f7f7f7", "#fddbc7", "#f4a582", "#d6604d")
 STYLE = "".join(f".s{at} {{ background: {colour} }}\n" for at, colour in enumerate(SHADES))
@@ -33,7 +34,9 @@ def shown_columns(fitted: Fitted) -> list[int]:
 
 def scrolling(corner: str, names: Sequence[str], rows: Sequence[Sequence[str]]) -> Html:
     """Each row is its heading and then its `td` elements."""
-    head = element("tr", *(element("th", name) for name in (corner, *names)))
+    settings = {"class": "upright"} if len(names) > MOST_LEVEL_NAMES else {}
+    turned = (element("span", name, **settings) for name in names)
+    head = element("tr", *(element("th", name) for name in (corner, *turned)))
     body = (element("tr", element("th", first), *cells) for first, *cells in rows)
     table = element("table", element("thead", head), element("tbody", *body))
     return element("div", table, tabindex="0", **{"class": "heat"})

@@ -28,6 +28,7 @@ from isc_dask.views import heat, sites
 
 MOST_PICTURES = 60  # of single clusters, so that the page stays small and quick to write
 MOST_UNFOLDED = 4  # with more clusters, each one's section starts folded
+MOST_SPELLED = 12  # with more, sentences are cut short and no one picture shows all labels
 NARROW = 4.3  # inches: such a picture can be read on a phone, and two fit side by side
 CHANCE_Z = 4.0  # about the highest score of a column that has no bump or valley
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -54,7 +55,7 @@ figure div { overflow-x: auto }
 img { max-width: 100%; min-width: 36rem }
 .pair { display: flex; flex-wrap: wrap; gap: 0 1rem }
 .pair figure { flex: 0 1 26rem; min-width: 0; margin: .5rem 0 }
-.pair img { min-width: 0 }
+.narrow img { min-width: 0 }
 figcaption, small { color: #555; font-size: .9rem }
 pre { background: #f4f4f4; padding: .6rem; margin-top: 0; white-space: pre-wrap; user-select: all }
 summary { cursor: pointer; padding: .3rem 0 }
@@ -70,7 +71,9 @@ aside { border-left: 4px solid #d55e00; padding: .3rem .8rem; margin: .8rem 0 }
 .heat small { font-size: .7rem; font-weight: normal }
 .heat td small { display: block; color: inherit }
 .heat th { position: sticky; background: #fff }
-.heat thead th { top: 0; z-index: 1; vertical-align: bottom; text-align: right; padding: .1rem .4rem }
+.heat thead th { top: 0; z-index: 1; vertical-align: bottom; text-align: right; padding: .1rem }
+.upright { display: inline-block; margin-right: .2rem;
+           writing-mode: vertical-rl; rotate: 180deg; max-height: 9rem; text-align: left }
 .heat th:first-child { left: 0; text-align: left; max-width: 9rem; overflow: hidden }
 .heat thead th:first-child { z-index: 2 }
 .key { padding: 0 .4rem; color: #000 }
@@ -92,13 +95,16 @@ def _picture(
         figure, drawing = Figure(), io.BytesIO()
         ax = plot(*arguments, ax=figure, **options)
         title = ax.get_title("left")
-        if narrow:  # its section's heading is title enough
+        if narrow:  # its heading and caption are title enough
             ax.set_title("", loc="left")
-            figure.set_size_inches(NARROW, min(figure.get_figheight(), 0.9 * NARROW))
+            figure.set_size_inches(
+                NARROW, 0.9 * NARROW if plot is plots.scatter else figure.get_figheight()
+            )
         figure.savefig(drawing, format="svg", dpi=130, metadata={"Date": None})
     source = "data:image/svg+xml;base64," + base64.b64encode(drawing.getvalue()).decode()
     image = element("div", element("img", src=source, alt=title))
-    return element("figure", image, element("figcaption", caption))
+    settings = {"class": "narrow"} if narrow else {}
+    return element("figure", image, element("figcaption", caption), **settings)
 
 
 def _link(label: int, text: str) -> Html:
@@ -140,13 +146,14 @@ def _provenance(model: Model) -> Html:
 def _sentences(fitted: Fitted) -> Html:
     """A sentence for each cluster, in lists that nest as the clusters do."""
     items: dict[int, list[Html]] = defaultdict(list)
+    most = MOST_CONDITIONS if len(fitted.clusters) <= MOST_SPELLED else MOST_CONDITIONS // 2
     for label, parent, _ in reversed(list(walk(fitted, range(len(fitted.clusters))))):
         cluster = fitted.clusters[label]
         share = format_share(cluster.size / fitted.n_rows)
         sentence = (
             _link(label, f"Cluster {label_text(fitted, label)}"),
             f"{', overlapping,' * (not cluster.separated)} is {share} of the rows, with "
-            f"{traits(fitted, label, MOST_CONDITIONS)}.",
+            f"{traits(fitted, label, most)}.",
         )
         inside = [element("ul", *items[label])] * bool(items[label])
         items[parent].insert(0, element("li", *sentence, *inside))
@@ -175,13 +182,16 @@ def _profile(fitted: Fitted) -> Iterator[Html]:
         return
     names = [_link(at, f"{at}{'*' * (not c.separated)}") for at, c in enumerate(fitted.clusters)]
     yield from heat.profile_map(fitted, names)
-    if stored_scatter(fitted, default_pair(fitted, None), None):
-        caption = "The two columns that most rules lead with. A star marks an overlapping cluster."
-        picture = _picture(plots.scatter, fitted, caption=caption, narrow=True)
-        yield element("div", picture, **{"class": "pair"})
+    pictures = []
+    if fitted.n_labels <= MOST_SPELLED and stored_scatter(fitted, default_pair(fitted, None), None):
+        caption = "Rows by label, in the two columns that most rules lead with."
+        pictures.append(_picture(plots.scatter, fitted, caption=caption, narrow=True))
     if fitted.n_labels > 2:
         caption = "The further left two clusters join, the more alike they are in their columns."
-        yield _picture(plots.dendrogram, fitted, caption=caption)
+        pictures.append(
+            _picture(plots.dendrogram, fitted, caption=caption, narrow=True, rules=False)
+        )
+    yield element("div", *pictures, **{"class": "pair"})
 
 
 def _filters(rule: Rule, whose: str = "") -> Iterator[Html]:
@@ -273,7 +283,7 @@ def _search(fitted: Fitted) -> Iterator[Html]:
     idle = [
         p.column for p in fitted.preferences if p.significance > CHANCE_Z and p.column not in used
     ]
-    caption = f"Chance alone gives scores up to about {CHANCE_Z:.0f}. "
+    caption = f"Columns by rank. Chance alone gives scores up to about {CHANCE_Z:.0f}. "
     if idle:
         caption += (
             f"Beyond that, yet in no cluster, {'is' if len(idle) == 1 else 'are'} "
@@ -281,7 +291,7 @@ def _search(fitted: Fitted) -> Iterator[Html]:
             "such as codes or rounded values make, is no cluster. "
         )
     caption += "A column with a low score can still matter together with others."
-    yield _picture(plots.ranking, fitted, caption=caption)
+    yield _picture(plots.ranking, fitted, caption=caption, narrow=True)
     if fitted.clusters and fitted.levels:
         caption = (
             "The search adds one column per level, and a line follows one dense region as it "
