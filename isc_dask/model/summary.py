@@ -28,7 +28,7 @@ class Cells:
 
     Cell `i` has `sizes[i]` rows of the stratum `keys[i]`. In each of `columns`, `ranges[:, i]`
     has the values at one deviation below and above their mean, taken in normal scores; NaN if too
-    few rows have a value. `correlations` hold within a cell, and are empty for very many columns.
+    few rows have a value. `loadings.T @ loadings` is the correlation within cells.
     """
 
     view: np.ndarray
@@ -36,7 +36,7 @@ class Cells:
     keys: np.ndarray
     sizes: np.ndarray
     ranges: np.ndarray
-    correlations: np.ndarray
+    loadings: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,9 +44,10 @@ class Summary:
     """`histograms` is (labels, columns, codes) over a sample, with noise last.
 
     The rows of a label that has too few to be told from a row are counted with the nearest label.
-    `strata` and `cells` hold real rows' sums only, and are all that a later batch reads.
+    `strata` and `cells` hold real rows' sums only. The median distinct row came in `copies`.
     """
 
     histograms: np.ndarray
     strata: Strata
     cells: tuple[Cells, ...]
+    copies: int = 1
