@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from figures import among_uniform, correlated_groups, planted
+from scipy import sparse
 from sklearn.datasets import make_circles
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
@@ -146,6 +147,16 @@ def test_it_works_inside_a_pipeline_and_a_grid_search():
     ]
     search = GridSearchCV(ISC(), {"n_clusters": [1, 2, 3]}, cv=2).fit(frame)
     assert search.best_params_ == {"n_clusters": 3}
+
+
+@pytest.mark.parametrize("kind", [sparse.csr_array, sparse.csr_matrix])
+@pytest.mark.parametrize("layout", ["csr", "csc", "coo", "lil", "dok", "bsr"])
+def test_sparse_rows_are_answered_as_dense_ones(kind, layout):
+    dense = np.where(np.abs(GROUPS[:200]) > 1, GROUPS[:200], 0)
+    X = kind(dense).asformat(layout)
+    model = ISC(n_clusters=3).fit(X)
+    np.testing.assert_array_equal(model.predict(X), model.predict(dense))
+    np.testing.assert_array_equal(model.predict_proba(X), model.predict_proba(dense))
 
 
 def test_a_model_of_the_first_release_answers_from_what_it_has():
