@@ -159,6 +159,13 @@ def test_sparse_rows_are_answered_as_dense_ones(kind, layout):
     np.testing.assert_array_equal(model.predict_proba(X), model.predict_proba(dense))
 
 
+def test_chances_follow_the_borders_and_nested_trees_of_the_first_release():
+    model = ISC.load(STORES / "version_1_trees.zarr")
+    rows = runpy.run_path(str(STORES / "write_version_1_trees.py"))["make_rows"](1)
+    assert_chances_follow_labels(model.transform(rows), model.predict(rows))
+    assert np.isfinite(model.score_samples(rows)).all()
+
+
 def test_a_model_of_the_first_release_answers_from_what_it_has():
     model = ISC.load(STORES / "version_1.zarr")
     sites = runpy.run_path(str(STORES / "write_version_1.py"))["make_sites"]()

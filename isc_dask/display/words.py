@@ -38,7 +38,7 @@ def height(fitted: Fitted, one: Condition) -> str:
     counts, values = fitted.histograms[column, :-1], fitted.bins.means[column]
     low, high = fitted.reading.to_search(one.column, [one.low, one.high])
     below, above = counts[values < low].sum(), counts[values > high].sum()
-    few = counts.sum() / 10
+    few = counts.sum() / 10 * (one.low < one.high)  # or it only trims the tails
     return "high" if below > 3 * above + few else "low" if above > 3 * below + few else "middling"
 
 

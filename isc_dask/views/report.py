@@ -71,9 +71,9 @@ aside { border-left: 4px solid #d55e00; padding: .3rem .8rem; margin: .8rem 0 }
 .heat small { font-size: .7rem; font-weight: normal }
 .heat td small { display: block; color: inherit }
 .heat th { position: sticky; background: #fff }
-.heat thead th { top: 0; z-index: 1; vertical-align: bottom; text-align: right; padding: .1rem }
-.upright { display: inline-block; margin-right: .2rem;
-           writing-mode: vertical-rl; rotate: 180deg; max-height: 9rem; text-align: left }
+.heat thead th { top: 0; z-index: 1; vertical-align: bottom; text-align: right; padding: .3rem }
+.upright { display: inline-block;
+           writing-mode: vertical-rl; rotate: 180deg; max-height: 12rem; text-align: left }
 .heat th:first-child { left: 0; text-align: left; max-width: 9rem; overflow: hidden }
 .heat thead th:first-child { z-index: 2 }
 .key { padding: 0 .4rem; color: #000 }
@@ -97,6 +97,7 @@ def _picture(
         title = ax.get_title("left")
         if narrow:  # its heading and caption are title enough
             ax.set_title("", loc="left")
+            ax.xaxis.label.set_wrap(True)
             figure.set_size_inches(
                 NARROW, 0.9 * NARROW if plot is plots.scatter else figure.get_figheight()
             )
