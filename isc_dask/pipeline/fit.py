@@ -23,7 +23,7 @@ from isc_dask.model.table import Table
 from isc_dask.pipeline import align, findings
 from isc_dask.pipeline.portrait import portray
 from isc_dask.pipeline.sampling import draw_sample
-from isc_dask.pipeline.search import describe_nodes, search
+from isc_dask.pipeline.search import describe_nodes, search, trace_levels
 from isc_dask.pipeline.totals import Totals, count_totals
 from isc_dask.search import hierarchy
 from isc_dask.search.density import peaks
@@ -86,9 +86,7 @@ def _fit_sites(
     clusters = _clusters(totals, candidates, described, ids, table)
     portrait = portray(backend, found, searched, labelled, totals, described, clusters, table)
     boxes = [one.box for one in described]
-    steps = levels.account_for_levels(
-        searched.rows, searched.scope, found.table, found.seeds, boxes, names
-    )
+    steps = levels.by_level(trace_levels(searched, found, boxes, names), names)
     profiles = [one.profile[one.box[:, 0].argsort()] for one in described]
     summary, stored_profiles = summarise(
         labelled, found.batch, past, found.table, totals.assigner, clusters, profiles,

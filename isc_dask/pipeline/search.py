@@ -1,10 +1,12 @@
 """The search across sites: local ISC, merge, broadcast, and refinement on the summed counts."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from isc_dask.backends.backend import Backend, Shards
-from isc_dask.describing import describe
+from isc_dask.describing import describe, levels
 from isc_dask.model.assigner import Assigner
 from isc_dask.model.settings import Settings
 from isc_dask.pipeline import local
@@ -46,9 +48,13 @@ def search(
     on_merged()
     sampled = found.rows()
     rows, scope = scoped(found, sampled, settings)
-    regions = find_boxes(rows, scope, found.table, found.seeds, start)
+    regions = own = find_boxes(rows, scope, found.table, found.seeds, start)
+    if (settings.steers or (settings.min_samples > 0).any()) and settings.seedable().any():
+        # A choice of windows must not decide which columns get a tree.
+        unsteered = replace(scope, settings=settings.unsteered())
+        own = find_boxes(rows, unsteered, found.table, found.seeds, start)
     thinned = rows.derive(sample.thin, found.base_rate) if found.base_rate < found.rate else rows
-    return Searched(sampled, rows, scope, find_clusters(rows, thinned, scope, regions), fits)
+    return Searched(sampled, rows, scope, find_clusters(rows, thinned, scope, regions, own), fits)
 
 
 def describe_nodes(
@@ -60,3 +66,13 @@ def describe_nodes(
     regions = candidates.regions
     windows = [regions[node].windows if node < len(regions) else () for node in nodes]
     return labelled, describe.describe(labelled, subspaces, windows, assigner.bins)
+
+
+def trace_levels(
+    searched: Searched, found: Sampled, boxes: Sequence[np.ndarray], names: Sequence[str]
+) -> list[levels.Measured]:
+    """The dense regions of every level, on the way to the clusters that have these boxes."""
+    regions = searched.candidates.regions
+    return levels.dense_regions(
+        searched.rows, searched.scope, found.table, found.seeds, regions, boxes, names
+    )

@@ -11,6 +11,7 @@ from isc_dask.model.reading import Reading
 from isc_dask.model.text import format_range
 from isc_dask.plots import canvas, scales
 from isc_dask.plots.canvas import BLUE, GREY, INK, VERMILION, Model, Target
+from isc_dask.search.density.dbscan import neighbours
 
 FEWEST_CELLS, MOST_CELLS = 12, 240
 OTHERS, OPACITY = "#909090", 0.6  # the other rows show through the cluster
@@ -58,10 +59,10 @@ def density(
     ax = canvas.axes(ax, canvas.short_names([name])[0], 2.4)
     low, high = scales.span([scales.bulk(bins, column, histogram), *windows])
     if eps is not None and eps > 0:
-        edges = np.linspace(low, high, MOST_CELLS + 1)
-        middles = (edges[:-1] + edges[1:]) / 2
-        below, up_to = _rows_below(bins, column, histogram, np.add.outer([-eps, eps], middles))
-        ax.stairs(up_to - below, edges, fill=True, color=GREY)
+        near = neighbours(histogram, bins, column, eps)  # DBSCAN's own counts
+        if bins.are_whole(column, histogram):  # no row lies between two whole numbers
+            near *= histogram[: len(near)] > 0
+        ax.stairs(near[1:-1], bins.edges[column, 1 : len(near)], fill=True, color=GREY)
         ax.set_ylabel("rows within ε")
         if min_samples is not None:
             ax.axhline(min_samples, color=VERMILION, linestyle="--", label="μ")
@@ -71,6 +72,8 @@ def density(
         ax.set_ylabel("rows per unit")
     for window in windows:
         ax.axvspan(*window, color=BLUE, alpha=0.25, linewidth=0)
+        for end in window:  # two windows may touch
+            ax.axvline(end, color=BLUE, linewidth=0.6)
     ax.set_xscale("linear")  # an axis that is drawn again must lose the last column's ticks
     if name in reading.cofactors:
         ax.set_xticks(*scales.ticks(reading, name, low, high))

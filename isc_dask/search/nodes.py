@@ -35,6 +35,7 @@ class Candidates:
     nodes: list[Node]
     dependent: list[int]
     ceilings: tuple[str, ...]
+    yielding: tuple[int, ...] = ()  # nodes that label only the rows that no other one holds
 
 
 def joined(boxes: list[Node], histograms: np.ndarray, n_clusters: int) -> list[Node]:
