@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import adjusted_rand_score
 
-from isc_dask import ISC, plots, read_table
+from isc_dask import ISC, Stepper, plots, read_table
 from isc_dask.cli import main
 from isc_dask.io.inputs import as_table
 from isc_dask.model.reading import Reading
@@ -262,3 +262,8 @@ def test_bounds_rules_and_profiles_are_in_the_instruments_units(save):
         assert max(one.bounds["CD4"][1] for one in found if "CD4" in one.bounds) > 1000
     medians = frame.groupby(model.labels_).CD4.median().loc[0:]
     assert_allclose(model.profile()["median"].CD4[: len(medians)], medians, rtol=0.02, atol=3)
+    with Stepper({"tube": table}) as stepper:
+        first = [region.bounds for region in model.levels_[0].clusters]
+        assert [region.bounds for region in stepper.level.clusters] == first
+        stepper.step()
+        assert all(stem in first for stem in stepper.stems)

@@ -37,14 +37,18 @@ class Outcome:
     _counted: dict[bytes, np.ndarray] = field(default_factory=dict)
 
     def level(self, level: int) -> Level:
-        return levels.gather(level, [region for _, region in self._at(level)], self.names)
+        regions = [region for _, region in self._at(level)]
+        return levels.gather(level, regions, self.names).in_units(self.reading)
 
     def stems(self, level: int) -> list[tuple[np.ndarray, Bounds]]:
         """Those that the search extended come first."""
         if level == 1:
             return [(np.empty((0, 3), np.int64), {})]
         extended = {box[:-1].tobytes() for box, _ in self._at(level)}
-        stems = [(box, region.bounds) for box, region in self._at(level - 1)]
+        stems = [
+            (box, self.reading.bounds_in_units(region.bounds))
+            for box, region in self._at(level - 1)
+        ]
         return sorted(stems, key=lambda stem: stem[0].tobytes() not in extended)
 
     def significance(self, stem: np.ndarray) -> np.ndarray:
