@@ -17,6 +17,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 from isc_dask import ISC
+from isc_dask.describing.fences import GAP, usual_ranges
 from isc_dask.labelling.limits import Limits
 
 STORES = Path(__file__).parent / "stores"
@@ -102,10 +103,10 @@ def test_a_wild_value_is_noise_and_is_blamed(wild, in_fit):
 
 
 def test_heavy_tails_in_many_columns_are_not_wild():
-    rng = np.random.default_rng(0)
-    X, _ = correlated_groups(rng, 300, 40, 2, 20)
-    model = ISC(n_clusters=2).fit(X + rng.standard_cauchy(X.shape))
-    assert np.mean(model.labels_ < 0) <= 0.01
+    X = np.random.default_rng(0).standard_cauchy((300, 200))
+    fitted = ISC().fit(X).fitted_
+    (low, high), gap = usual_ranges(fitted.bins, fitted.histograms)
+    assert gap > GAP and 0 < ((low > X) | (high < X)).any(axis=1).mean() <= 0.01
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
