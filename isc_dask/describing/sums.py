@@ -8,10 +8,10 @@ import numpy as np
 from isc_dask.describing.cells import WHOLE_COLUMNS, probes
 from isc_dask.describing.describe import Labelled
 from isc_dask.kernels.pieces import PIECE_BITS, nearest_pieces
-from isc_dask.labelling.owners import place
 from isc_dask.model.assigner import Space
 from isc_dask.model.summary import KIND_BITS
 from isc_dask.summaries import points, sample
+from isc_dask.summaries.points import place
 from isc_dask.summaries.rows import Tally
 
 

@@ -135,13 +135,14 @@ def join_pieces(
     """Join the two groups with the highest affinity until one is left.
 
     `pairs` is (pieces, pieces, 5), as `_affinity` reads it, and `necks` has for each piece the
-    link weight across its own middle and that link's length; both are used up. The affinity is the flow
-    of links, times the density and over the sizes, each to one of `powers`. Two groups of `least_rows` are parted, and join only at
-    the end, if they are `least_gap` radii apart and the evidence for a valley between them passes
-    `least_evidence`.
+    link weight across its own middle and that link's length; both are used up. The affinity is the
+    flow of links, times the density and over the sizes, each to one of `powers`. Two groups of
+    `least_rows` are parted, and join only at the end, if they are `least_gap` radii apart and the
+    evidence for a valley between them passes `least_evidence`.
 
     Each row of the result is a join: its nearest two pieces, the smaller group's rows, the
-    affinity, and the shallowest valley that was seen around either group, as a ratio.
+    affinity, and the shallowest valley that was seen around either group, as a ratio. The best
+    evidence for any valley is returned too.
     """
     n = len(sizes)
     joins, affinities = np.zeros((n - 1, 5)), np.zeros((n, n)) - np.inf

@@ -1,6 +1,6 @@
 """The search, level by level."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -76,6 +76,13 @@ class Level:
         if (hidden := len(self.clusters) - len(rows)) > 0:
             lines.append(f"and {hidden:,} more")
         return "\n".join(lines)
+
+    def in_units(self, reading: Reading) -> "Level":
+        """With bounds in the user's units. ε stays a distance on the scale of the search."""
+        if not reading.cofactors:
+            return self
+        moved = (replace(one, bounds=reading.bounds_in_units(one.bounds)) for one in self.clusters)
+        return replace(self, clusters=tuple(moved))
 
     @property
     def title(self) -> str:

@@ -37,7 +37,8 @@ class Sampled:
 
     `rate` is the share of rows in the sample, and `base_rate` the share that is enough for all
     but rare clusters. Most rows are there in `copies`. `replayed` stands in for the past's part
-    of the sample, and `batch` is the new rows alone.
+    of the sample, and `batch` is the new rows alone. If the sample is the whole table, `values`
+    may have each site's rows as they were read.
     """
 
     bins: Bins
@@ -49,6 +50,7 @@ class Sampled:
     copies: int
     replayed: np.ndarray | None
     batch: Batch
+    values: Shards | None = None
 
     def rows(self) -> Rows:
         rows = self.shards.derive(itemgetter(0)).pooled()
@@ -161,6 +163,7 @@ def draw_sample(backend: Backend, settings: Settings, past: Past | None = None) 
     least_rate = min(BATCH_ROWS / n_new, 1.0) if past else 0.0
     drawn, rate, repeats = _draw_values(backend, n_rows, n_columns, least_rate)
     values: Rows = drawn
+    whole = drawn if rate == 1 and past is None else None
     if past is not None:
         values = JoinedRows([values, LocalRows([(past.quantiles(rate), None)])])
         # A batch of one row repeated must not make all earlier rows count as copies.
@@ -196,4 +199,5 @@ def draw_sample(backend: Backend, settings: Settings, past: Past | None = None) 
     batch = Batch(shards.derive(itemgetter(0)), max(rate, least_rate), new, equal)
     shards = shards.derive(_thin, rate) if least_rate > rate else shards
     replayed = past.replay(rate) if past else None
-    return Sampled(bins, table, seeds, shards, rate, base_rate, copies, replayed, batch)
+    whole = whole if rate == 1 else None
+    return Sampled(bins, table, seeds, shards, rate, base_rate, copies, replayed, batch, whole)

@@ -13,8 +13,7 @@ from scipy.cluster.hierarchy import leaves_list
 from isc_dask.analysis.cuts import Cuts, Group
 from isc_dask.display.html import element, table
 from isc_dask.model.text import counted, first_few, format_share
-from isc_dask.plots import canvas
-from isc_dask.plots.densities import unit_ticks
+from isc_dask.plots import canvas, scales
 from isc_dask.views import panels
 
 SHOWN_TRAITS = 4
@@ -87,7 +86,7 @@ def scatter(cuts: Cuts, groups: Sequence[Group], x: str, y: str) -> bytes:
     for axis, name, edges in ((ax.xaxis, x, xs), (ax.yaxis, y, ys)):
         axis.set_label_text(canvas.short_names([name])[0])
         if name in cuts.fitted.reading.cofactors and edges[-1] > edges[0]:
-            axis.set_ticks(*unit_ticks(cuts.fitted.reading, name, edges[0], edges[-1]))
+            axis.set_ticks(*scales.ticks(cuts.fitted.reading, name, edges[0], edges[-1]))
     ax.tick_params(labelsize=9)
     ax.spines[["top", "right"]].set_visible(False)
     return panels.as_png(figure)

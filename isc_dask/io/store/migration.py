@@ -68,7 +68,9 @@ def from_version_1(fitted: _Stored, pools: Pools) -> _Stored:
     trees = [_tree(split, pools) for split in assigner["splits"]]
     return fitted | {
         "assigner": assigner | {"boxes": assigner["bumps"], "trees": trees},
-        "clusters": [cluster | {"separated": True} for cluster in fitted["clusters"]],
+        "clusters": [
+            cluster | {"separated": True, "stability": None} for cluster in fitted["clusters"]
+        ],
         "summary": _summary(fitted, pools),
         "leaf_sizes": np.zeros(0, np.int64),
     }
