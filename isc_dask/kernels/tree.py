@@ -11,6 +11,7 @@ GROWTH = 1.35  # of the steps in which distance from a border is counted
 MOST_STEPS = 40
 SMOOTHING = 2.5  # times its own variance spreads a piece so that rows of pieces leave no ripple
 FLOW = 0.7  # the say of the links' flow in the evidence, beside that of the rows' counts
+DEEP = 0.2  # of the lower peak: such a valley needs no other evidence
 PEAK = 1.5  # radii from the border within which a group must show its peak
 CERTAIN = 4.5  # a larger z says no more, and must not outvote a gap that is very narrow
 UNLINKED, PARTED = -1e3, -1e6  # added to affinities, to order the kinds of join
@@ -59,12 +60,13 @@ def _border_valley(
     centres: np.ndarray,
     variances: np.ndarray,
     gaps: np.ndarray,
-    reaches: tuple[float, float],
+    radii: tuple[float, float],
     depth: float,
-) -> tuple[float, float]:
+) -> tuple[float, float, float]:
     """`_valley` in the rows' distance from the border between `pieces[:n_first]` and the rest.
 
     That distance is one more column, in which shapes of any kind lie on either side of zero.
+    Between its z and its ratio comes the z for a `DEEP` valley.
     """
     n = len(pieces)
     facing, apart = np.zeros(n, np.int64), np.zeros(n) + np.inf
@@ -95,7 +97,10 @@ def _border_valley(
     for side in range(2):
         for step in range(n_steps, -1, -1):
             counts[side, step] -= counts[side, 0]
-    return _valley(counts, edges, reaches, depth)
+    # Far out, a curve that turns back piles up its rows into a false peak, but never a tall one.
+    z, ratio = _valley(counts, edges, (PEAK * radii[0], PEAK * radii[1]), depth)
+    deep, deep_ratio = _valley(counts, edges, (np.inf, np.inf), DEEP)
+    return z, deep, min(ratio, deep_ratio)
 
 
 @kernel
@@ -180,15 +185,17 @@ def join_pieces(
                 excess_z(necks[a, 0], necks[a, 1], weight, length),
                 excess_z(necks[b, 0], necks[b, 1], weight, length),
             )
-            others = FLOW * flow + math.log(length / math.sqrt(min(scatters[a], scatters[b])))
-            if others + CERTAIN > least_evidence:
-                # Further out, a curve that turns back would pile up its rows into a false peak.
-                reaches = PEAK * math.sqrt(scatters[a]), PEAK * math.sqrt(scatters[b])
-                z, ratio = _border_valley(
-                    pieces[:n_both], n_first, sizes, centres, variances, gaps, reaches, depth
+            others = powers[5] * flow + powers[6] * math.log(length / math.sqrt(min(scatters[a], scatters[b])))
+            # A great group has many more places where chance can cut a small one off.
+            others += powers[2] * math.log(min(rows[a], rows[b]) / max(rows[a], rows[b]))
+            if flow > 0:
+                radii = math.sqrt(scatters[a]), math.sqrt(scatters[b])
+                z, deep, ratio = _border_valley(
+                    pieces[:n_both], n_first, sizes, centres, variances, gaps, radii, depth
                 )
-                if z > 0 and min(z, CERTAIN) + others > least_evidence:
-                    clearest = max(clearest, min(z, CERTAIN) + others)
+                evidence = max(min(z, powers[4]) + others if z > 0 else 0.0, deep + powers[3])
+                if evidence > least_evidence:
+                    clearest = max(clearest, evidence)
                     valleys[a], valleys[b] = max(valleys[a], ratio), max(valleys[b], ratio)
                     pairs[a, b, 4] = pairs[b, a, 4] = 1
                     affinities[a, b] = _affinity(pairs[a, b], rows[a], rows[b], powers)

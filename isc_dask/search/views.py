@@ -3,6 +3,7 @@
 from functools import reduce
 
 import numpy as np
+from scipy.ndimage import grey_opening
 from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtri
 
@@ -75,9 +76,8 @@ def valley_columns(histograms: np.ndarray, usable: np.ndarray, bins: Bins) -> np
     counts = bins.level_spikes(histograms)
     columns = np.flatnonzero(usable & ((counts > 0).sum(axis=1) >= FEWEST_UNUSUAL))
     counts, widths = counts[columns], bins.widths[columns]
-    # People round to fives and tens, and the dips between such heaps are no valleys.
-    densities = np.pad(counts / np.maximum(widths, 1e-300), ((0, 0), (1, 1)))
-    beside = np.maximum(densities[:, :-2], densities[:, 2:]) * widths
+    # People round to fives and tens, or to .95 and .99, and the dips between heaps are no valleys.
+    beside = grey_opening(counts / np.maximum(widths, 1e-300), (1, 3)) * widths
     counts = np.where(bins.single[columns] & (counts > 1), np.minimum(counts, beside), counts)
     z = peaks.find_valleys(
         counts, bins.edges[columns], bins.n_bins[columns], least_z=valley_z(bins.n_columns)

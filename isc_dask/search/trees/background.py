@@ -40,7 +40,10 @@ def without_background(graph: Graph, groups: np.ndarray) -> tuple[np.ndarray, fl
         border = min(border, 2.5 * THIN)
     if not (thin := falls > border).any():
         return groups, 1.0
-    # A group that is no denser than the background is a chance lump of it.
+    # A group that is no denser than the background is a chance lump of it, and so is a small
+    # one that is far thinner than the others.
     kept = typical > min(np.median(levels[thin]) + THIN, typical.max() - THIN)
+    sizes = np.bincount(groups, pieces.sizes)
+    kept &= (typical > np.median(typical) - 2 * THIN) | (4 * sizes > pieces.sizes[thin].sum())
     numbers = np.where(kept, kept.cumsum() - 1, -1)
     return np.where(thin, -1, numbers[groups]), float(np.exp(-np.median(falls[thin])))

@@ -90,6 +90,13 @@ def _in_pieces(
         before, (groups, ratio) = groups, without_background(graph, groups)
         if ratio < 1:
             valleys = np.where(separated, valleys, ratio)[np.unique(before[groups >= 0])]
+            # The background may have bridged a valley.
+            inside = np.flatnonzero(groups >= 0)
+            if len(inside) > len(valleys):
+                again = link(graph.only(inside), True, 0, groups[inside])
+                if again.n_parted > len(valleys) and again.sure:
+                    groups[inside] = again.groups(again.n_parted)
+                    valleys = np.full(again.n_parted, valleys.max())
             separated = np.ones(len(valleys), bool)
     stability = cut.stability(graph, groups, cut.redrawn_levels(graph, groups, view.is_figure))
     return Division(

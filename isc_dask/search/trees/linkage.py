@@ -12,6 +12,7 @@ from isc_dask.search.trees.pieces import FEWEST_ROWS, Graph
 SURE = 4.7  # evidence for a valley that about 1 in 50 figures without one reaches
 EVIDENCE = 3.7  # will do for the others, once one valley is sure
 DEPTH = 0.9  # of the lower peak, that a valley must be under
+IMB, DO, CE, FW, GA = .3, 1., 4.5, .7, 1.
 WIDE = 2.0  # radii that it must span in many columns, where real classes are full of lumps
 PIECE_ROWS = 12  # a piece of more rows is no more evidence
 # In an affinity: of the density, so that cores form first, and of the sizes that it is divided by.
@@ -77,7 +78,7 @@ def link(
     necks = np.column_stack([scale * graph.links.diagonal() / 4, 2 * np.sqrt(pieces.scatters)])
     joins, clearest = tree.join_pieces(
         pairs, scale * pieces.sizes, *map(np.ascontiguousarray, (pieces.centres, pieces.variances)),
-        pieces.gaps, necks, FIGURE_POWERS if figure else POWERS, DEPTH, EVIDENCE,
+        pieces.gaps, necks, (*(FIGURE_POWERS if figure else POWERS), IMB, DO, CE, FW, GA), DEPTH, EVIDENCE,
         scale * max(least_rows, FEWEST_ROWS), 0.0 if figure else WIDE,
     )  # fmt: skip
     return Linkage(

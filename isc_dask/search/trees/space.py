@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 
 from isc_dask.model.assigner import Space
 from isc_dask.model.bins import Bins
@@ -70,7 +71,9 @@ def scaled_view(columns: np.ndarray, histograms: np.ndarray, bins: Bins) -> View
     centre = (shares * places).sum(axis=1, keepdims=True)
     coordinates = on_grid(places - centre, FINE_GRID if figure else GRID)
     coordinates = np.pad(coordinates, ((0, 0), (0, 1)), constant_values=np.nan)
-    ties = np.diff(edges, axis=1) ** 2 / 12 * (counts > 1)
+    # Prices end in .49, .95 and .99: a tied value is as uncertain as the widest step near it.
+    widths, tied = np.diff(edges, axis=1) * (counts > 1), bins.single & (counts > 1)
+    ties = np.where(tied, maximum_filter1d(widths * tied, 3), widths) ** 2 / 12
     return View(Space(columns, coordinates), edges - centre, ties, shares)
 
 
