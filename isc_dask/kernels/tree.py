@@ -10,10 +10,10 @@ from isc_dask.kernels.scan import excess_z
 GROWTH = 1.35  # of the steps in which distance from a border is counted
 MOST_STEPS = 40
 SMOOTHING = 2.5  # times its own variance spreads a piece so that rows of pieces leave no ripple
-FLOW = 0.7  # the say of the links' flow in the evidence, beside that of the rows' counts
+FLOW = 1.4  # the say of the links' flow in the evidence, beside that of the rows' counts
 DEEP = 0.2  # of the lower peak: such a valley needs no other evidence
 PEAK = 1.5  # radii from the border within which a group must show its peak
-CERTAIN = 4.5  # a larger z says no more, and must not outvote a gap that is very narrow
+CERTAIN = 3.5  # a larger z says no more, and must not outvote a gap that is very narrow
 UNLINKED, PARTED = -1e3, -1e6  # added to affinities, to order the kinds of join
 
 
@@ -97,7 +97,7 @@ def _border_valley(
     for side in range(2):
         for step in range(n_steps, -1, -1):
             counts[side, step] -= counts[side, 0]
-    # Far out, a curve that turns back piles up its rows into a false peak, but never a tall one.
+    # Far out, a curve that turns back piles up its rows into a false peak.
     z, ratio = _valley(counts, edges, (PEAK * radii[0], PEAK * radii[1]), depth)
     deep, deep_ratio = _valley(counts, edges, (np.inf, np.inf), DEEP)
     return z, deep, min(ratio, deep_ratio)
@@ -136,7 +136,7 @@ def join_pieces(
     least_evidence: float,
     least_rows: float,
     least_gap: float,
-) -> tuple[np.ndarray, float]:
+) -> tuple[np.ndarray, np.ndarray]:
     """Join the two groups with the highest affinity until one is left.
 
     `pairs` is (pieces, pieces, 5), as `_affinity` reads it, and `necks` has for each piece the
@@ -146,8 +146,8 @@ def join_pieces(
     evidence for a valley between them passes `least_evidence`.
 
     Each row of the result is a join: its nearest two pieces, the smaller group's rows, the
-    affinity, and the shallowest valley that was seen around either group, as a ratio. The best
-    evidence for any valley is returned too.
+    affinity, and the shallowest valley that was seen around either group, as a ratio. Each
+    group that was parted also leaves its evidence, at the place of one of its pieces.
     """
     n = len(sizes)
     joins, affinities = np.zeros((n - 1, 5)), np.zeros((n, n)) - np.inf
@@ -161,7 +161,7 @@ def join_pieces(
             affinities[a, b] = affinities[b, a] = _affinity(pairs[a, b], rows[a], rows[b], powers)
     for a in range(n):
         best[a] = _highest(affinities[a])
-    n_joins, clearest = 0, 0.0
+    n_joins, evidences = 0, np.zeros(n)
     while n_joins < n - 1:
         a, top = 0, -np.inf
         for group in range(n):
@@ -185,17 +185,18 @@ def join_pieces(
                 excess_z(necks[a, 0], necks[a, 1], weight, length),
                 excess_z(necks[b, 0], necks[b, 1], weight, length),
             )
-            others = powers[5] * flow + powers[6] * math.log(length / math.sqrt(min(scatters[a], scatters[b])))
-            # A great group has many more places where chance can cut a small one off.
-            others += powers[2] * math.log(min(rows[a], rows[b]) / max(rows[a], rows[b]))
+            others = FLOW * flow + math.log(length / math.sqrt(min(scatters[a], scatters[b])))
             if flow > 0:
                 radii = math.sqrt(scatters[a]), math.sqrt(scatters[b])
                 z, deep, ratio = _border_valley(
                     pieces[:n_both], n_first, sizes, centres, variances, gaps, radii, depth
                 )
-                evidence = max(min(z, powers[4]) + others if z > 0 else 0.0, deep + powers[3])
+                evidence = min(z, CERTAIN) + others if z > 0 else 0.0
+                # A curve that runs beside itself makes a deep valley too, but its links flow on.
+                if weight / length < DEEP * min(necks[a, 0] / necks[a, 1], necks[b, 0] / necks[b, 1]):
+                    evidence = max(evidence, deep)
                 if evidence > least_evidence:
-                    clearest = max(clearest, evidence)
+                    evidences[a if rows[a] < rows[b] else b] = evidence
                     valleys[a], valleys[b] = max(valleys[a], ratio), max(valleys[b], ratio)
                     pairs[a, b, 4] = pairs[b, a, 4] = 1
                     affinities[a, b] = _affinity(pairs[a, b], rows[a], rows[b], powers)
@@ -239,4 +240,4 @@ def join_pieces(
                 elif affinity > affinities[other, best[other]]:
                     best[other] = a
         best[a] = _highest(affinities[a])
-    return joins, clearest
+    return joins, evidences

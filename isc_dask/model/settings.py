@@ -62,9 +62,9 @@ class Settings:
         """Which columns the search may start from: none, if the user includes any at level 1."""
         return self.automatic(1) & ~self.included[0].any()
 
-    def viewable(self) -> np.ndarray:
-        """Which columns a tree may use. It has no levels, so any exclusion bars a column."""
-        return ~self.excluded[-1] & self.seedable().any()
+    def viewable(self, n_columns: int = 1) -> np.ndarray:
+        """Which columns a tree may use in a view of so many, which is its level."""
+        return ~self.excluded[self.row(max(n_columns, 1))] & self.seedable().any()
 
     def least_rows(self, level: int) -> np.ndarray:
         """The fewest rows in an automatic window, by column. Beside an ε, μ is DBSCAN's alone."""

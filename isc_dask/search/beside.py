@@ -13,12 +13,12 @@ RARE, LARGE = 0.02, 0.25  # shares of the rows that a tree may pass over, and th
 UNLIKE = 0.4  # Kuiper's distance between two bells a deviation apart
 
 
-def _unlikeness(boxes: Boxes, box: int, view: np.ndarray) -> float:
-    """How far a box's rows are from all others in the rest of a view; 1 if there is little rest."""
-    others = view[~np.isin(view, list(boxes.regions[box].columns))]
-    if 3 * len(others) < len(view):
+def _unlikeness(boxes: Boxes, box: int, view: np.ndarray, around: np.ndarray) -> float:
+    """How far a box's rows are from those `around` it in the rest of a view; 1 if there are few."""
+    others, own = ~np.isin(view, list(boxes.regions[box].columns)), boxes.histograms[box, view]
+    if 3 * others.sum() < len(view) or 2 * own[0].sum() > around[0].sum():
         return 1.0
-    return float(np.median(kuiper_distances(boxes.histograms[box, others], boxes.everyone[others])))
+    return float(np.median(kuiper_distances(own[others], around[others])))
 
 
 def left_to_trees(boxes: Boxes, groupings: Sequence[Grouping]) -> np.ndarray:
@@ -38,9 +38,13 @@ def left_to_trees(boxes: Boxes, groupings: Sequence[Grouping]) -> np.ndarray:
         home = grouping.shared.argmax(axis=0)
         sizes = np.array([one.size for one in groups]) / boxes.everyone[0].sum()
         parted = separated[home] & ((shares > RARE) | (shares > LARGE * sizes[home]))
-        unlike = np.array([_unlikeness(boxes, box, view) for box in range(len(shares))])
+        unlike, at_home = (
+            np.array([_unlikeness(boxes, box, view, rows) for box, rows in enumerate(around)])
+            for around in ([boxes.everyone[view]] * len(home), grouping.histograms[home])
+        )
         rare = (shares <= RARE) & (inside <= 2 * FIGURE_COLUMNS) & ~parted
-        hidden = (unlike < UNLIKE / (1 + parted)) & ((shares < LARGE) | (unlike < UNLIKE / 4))
+        hidden = (unlike < UNLIKE / (1 + parted)) & (shares < LARGE)
+        hidden |= np.minimum(unlike, at_home) < UNLIKE / 4
         left |= (inside > 0) & ~rare & ~hidden
     return left
 

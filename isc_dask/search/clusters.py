@@ -15,7 +15,7 @@ from isc_dask.search.boxes import nesting, standing
 from isc_dask.search.boxes.winning import Boxes
 from isc_dask.search.density.scope import Scope
 from isc_dask.search.nodes import Candidates, Node, joined
-from isc_dask.search.trees.find import Grouping, find_groups
+from isc_dask.search.trees.find import LONE, Grouping, find_groups
 from isc_dask.search.trees.pieces import MOST_PIECES
 from isc_dask.search.views import find_views, valley_columns, varied_columns
 from isc_dask.summaries import winners
@@ -55,7 +55,8 @@ def find_clusters(
             for one in groupings
             if (own := beside.without_boxes(one, kept & ~fixed & ~explaining))
         ]
-    candidates = _candidates(boxes.only(kept | fixed), groupings, views)
+    boxes = boxes.only(kept | fixed)
+    candidates = _candidates(boxes, groupings + _taken_apart(boxes), views)
     # A box that stands only at the user's wish is reported, but takes no label from a tree.
     return replace(candidates, yielding=tuple(np.flatnonzero(~kept[kept | fixed] & any(groupings))))
 
@@ -78,8 +79,22 @@ def _counted(boxes: Boxes, n_clusters: int) -> Candidates:
     return _candidates(boxes, groupings, views)
 
 
+def _taken_apart(boxes: Boxes) -> list[Grouping]:
+    """Trees inside the boxes that empty space divides in their own columns."""
+    scope, groupings = boxes.scope, []
+    for at, region in enumerate(boxes.regions):
+        own = np.isin(np.arange(scope.bins.n_columns), list(region.columns)) & (not region.steered)
+        if len(lone := valley_columns(boxes.histograms[at], own, scope.bins, LONE)):
+            rows, view = boxes.won.derive(winners.won_by, at), lone[:FIGURE_COLUMNS]
+            for one in find_groups(rows, boxes.histograms[at], [view], scope, len(boxes.regions), noisy=False):
+                columns = tuple(dict.fromkeys([*view.tolist(), *(w.column for w in region.windows)]))
+                nodes = [replace(node, columns=columns) for node in one.nodes]
+                groupings.append(replace(one, tree=replace(one.tree, parent=at), nodes=nodes))
+    return groupings
+
+
 def _all_columns(histograms: np.ndarray, scope: Scope) -> np.ndarray:
-    return np.flatnonzero(scope.settings.viewable() & varied_columns(histograms))
+    return np.flatnonzero(scope.settings.viewable(len(histograms)) & varied_columns(histograms))
 
 
 def _sound(boxes: Boxes) -> np.ndarray:
@@ -104,6 +119,7 @@ def _views(boxes: Boxes) -> list[np.ndarray]:
     everything = _all_columns(whole, scope)
     if not views and not sound.any() and 0 < len(everything) <= FIGURE_COLUMNS:
         return [everything]  # a few dozen rows show no dependence, but may show a gap
+    views = [view[scope.settings.viewable(len(view))[view]] for view in views]
     return [view for view in views if scope.settings.seedable()[view].any()]
 
 

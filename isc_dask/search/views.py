@@ -71,16 +71,17 @@ def _dependent_sets(sums: FeatureSums, n_orders: int) -> list[np.ndarray]:
     return sorted(views, key=lambda view: -strongest[view].sum())
 
 
-def valley_columns(histograms: np.ndarray, usable: np.ndarray, bins: Bins) -> np.ndarray:
+def valley_columns(histograms: np.ndarray, usable: np.ndarray, bins: Bins, depth: float = peaks.VALLEY_DEPTH) -> np.ndarray:
     """The usable columns that have a valley of their own, clearest first."""
-    counts = bins.level_spikes(histograms)
-    columns = np.flatnonzero(usable & ((counts > 0).sum(axis=1) >= FEWEST_UNUSUAL))
-    counts, widths = counts[columns], bins.widths[columns]
+    columns = np.flatnonzero(usable)
+    columns = columns[(histograms[columns, :-1] > 0).sum(axis=1) >= FEWEST_UNUSUAL]
+    own = bins.only(columns)
+    counts, widths = own.level_spikes(histograms[columns]), own.widths
     # People round to fives and tens, or to .95 and .99, and the dips between heaps are no valleys.
     beside = grey_opening(counts / np.maximum(widths, 1e-300), (1, 3)) * widths
-    counts = np.where(bins.single[columns] & (counts > 1), np.minimum(counts, beside), counts)
+    counts = np.where(own.single & (counts > 1), np.minimum(counts, beside), counts)
     z = peaks.find_valleys(
-        counts, bins.edges[columns], bins.n_bins[columns], least_z=valley_z(bins.n_columns)
+        counts, own.edges, own.n_bins, depth, valley_z(bins.n_columns)
     )[:, 0]
     return columns[np.argsort(-z, kind="stable")[: np.count_nonzero(z)]]
 

@@ -29,7 +29,7 @@ def _has_flanks(window: Window, free: np.ndarray, scope: Scope) -> bool:
     span = np.ptp(np.interp(np.array([0.05, 0.95]) * free.sum(), np.r_[0, free.cumsum()], edges))
     even = free.sum() / max(span, 1e-300)
     width = max(FOOT * window.sd, 10 / max(even, 1e-300))  # enough for chance not to empty it
-    if width >= span:
+    if max(width, 3 * FOOT * window.sd) >= span:  # a neighbour, or a few strays
         return False
     steps = window.mean + FOOT * window.sd * np.array([-1, -1, 1, 1]) + [-width, 0, 0, width]
     room = np.diff(steps.clip(edges[0], edges[-1]))[::2]

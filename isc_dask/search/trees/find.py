@@ -25,11 +25,13 @@ DISTINCT = 0.3  # Kuiper's distance between two bells 0.8 deviations apart
 class Grouping:
     """A tree, and nodes for its groups followed by nodes for the gates above them.
 
-    `shared[g, b]` is the rows of group g that box b wins, and `full` is as in `Division`.
+    `histograms` is by group, in the tree's columns. `shared[g, b]` is the rows of group g that
+    box b wins, and `full` is as in `Division`.
     """
 
     tree: Tree
     nodes: list[Node]
+    histograms: np.ndarray
     shared: np.ndarray
     full: bool
 
@@ -62,8 +64,12 @@ def find_groups(
     scope: Scope,
     n_boxes: int,
     n_groups: int | None = None,
+    noisy: bool = True,
 ) -> list[Grouping]:
-    """The views share their rounds. Those without groups are left out."""
+    """The views share their rounds. Those without groups are left out.
+
+    Only `noisy` rows may have a background.
+    """
     # The order of the table's columns must not matter, and random starts would notice it.
     views = [view for view in views if len(view)]
     signatures = scope.bins.signatures(histograms)
@@ -72,7 +78,7 @@ def find_groups(
     spaces = together(won.derive(_once_each, len(views)), scaled)
     least_rows = max(scope.least_rows, scope.settings.least_rows(1).min() * scope.rate)
     placed = won.derive(_placed, [view.space for view in spaces])
-    found = together(placed, [divide(view, histograms, least_rows, n_groups) for view in spaces])
+    found = together(placed, [divide(view, histograms, least_rows, n_groups, noisy) for view in spaces])
     if not (divisions := [division for division in found if division]):
         return []
     groupings = []
@@ -99,7 +105,7 @@ def find_groups(
         # In a figure a parent would have its children's columns, and lone blobs need none.
         if len(view) > FIGURE_COLUMNS and division.valleys.max() > LONE:
             add_gates(nodes, counts[:-1], np.arange(len(nodes)), view, scope.bins, None)
-        groupings.append(Grouping(division.tree, nodes, shared, division.full))
+        groupings.append(Grouping(division.tree, nodes, counts, shared, division.full))
     return groupings
 
 

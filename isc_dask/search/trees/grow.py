@@ -8,7 +8,7 @@ from isc_dask.model.assigner import Scores, Tree
 from isc_dask.search.trees import cut, polish
 from isc_dask.search.trees.background import without_background
 from isc_dask.search.trees.bell import one_bell_explains
-from isc_dask.search.trees.linkage import Linkage, groups_of, link
+from isc_dask.search.trees.linkage import SURE, Linkage, groups_of, link, link_at_valleys
 from isc_dask.search.trees.pieces import Graph, grow_pieces, link_pieces
 from isc_dask.search.trees.space import View
 from isc_dask.summaries.rows import Inquiry
@@ -33,7 +33,7 @@ class Division:
 
 
 def divide(
-    view: View, histograms: np.ndarray, least_rows: float, n_groups: int | None
+    view: View, histograms: np.ndarray, least_rows: float, n_groups: int | None, noisy: bool
 ) -> Inquiry[Division | None]:
     """Exactly `n_groups` groups, or as many as there are; None if there are none or too few."""
     pieces, full = yield from grow_pieces(view, max(n_groups or 0, 2))
@@ -42,7 +42,7 @@ def divide(
     graph = yield from link_pieces(view, pieces, full)
     if len(graph.links) < max(n_groups or 0, 2):
         return None
-    linkage = link(graph, view.is_figure, least_rows)
+    linkage = link_at_valleys(graph, view.is_figure, least_rows)
     if unsure := linkage.n_parted > 1 and not (linkage.sure or n_groups):
         linkage = link(graph, view.is_figure)
     elif not view.is_figure:  # beside large groups, real tables have many specks
@@ -55,7 +55,7 @@ def divide(
     else:
         groups = linkage.groups(linkage.n_parted)
     if view.is_figure:
-        division = _in_pieces(view, graph, linkage, groups, n_groups is None)
+        division = _in_pieces(view, graph, linkage, groups, noisy and not n_groups)
     else:
         incomplete = bool(histograms[view.space.columns, -1].any())
         division = yield from _polished(
@@ -93,8 +93,8 @@ def _in_pieces(
             # The background may have bridged a valley.
             inside = np.flatnonzero(groups >= 0)
             if len(inside) > len(valleys):
-                again = link(graph.only(inside), True, 0, groups[inside])
-                if again.n_parted > len(valleys) and again.sure:
+                again = link(graph.only(inside), True, 0, groups[inside], SURE)
+                if again.n_parted > len(valleys):
                     groups[inside] = again.groups(again.n_parted)
                     valleys = np.full(again.n_parted, valleys.max())
             separated = np.ones(len(valleys), bool)

@@ -9,10 +9,10 @@ from scipy.sparse.csgraph import connected_components
 from isc_dask.kernels import tree
 from isc_dask.search.trees.pieces import FEWEST_ROWS, Graph
 
-SURE = 4.7  # evidence for a valley that about 1 in 50 figures without one reaches
-EVIDENCE = 3.7  # will do for the others, once one valley is sure
+SURE = 5.0  # evidence for a valley that about 1 in 50 figures without one reaches
+EVIDENCE = 4.0  # will do for the others, once one valley is sure
 DEPTH = 0.9  # of the lower peak, that a valley must be under
-IMB, DO, CE, FW, GA = .3, 1., 4.5, .7, 1.
+FAINT = 0.55  # of the clearest valley's evidence, up to a little over SURE, that others need
 WIDE = 2.0  # radii that it must span in many columns, where real classes are full of lumps
 PIECE_ROWS = 12  # a piece of more rows is no more evidence
 # In an affinity: of the density, so that cores form first, and of the sizes that it is divided by.
@@ -31,11 +31,15 @@ class Linkage:
     sizes: np.ndarray
     heights: np.ndarray
     valleys: np.ndarray
-    sure: bool
+    evidences: np.ndarray
 
     @property
     def n_parted(self) -> int:
         return 1 + int(np.count_nonzero(self.heights > -tree.PARTED / 2))
+
+    @property
+    def sure(self) -> bool:
+        return bool(self.evidences.max(initial=0) > SURE)
 
     def groups(self, n_groups: int) -> np.ndarray:
         return groups_of(self.joins[: len(self.joins) + 1 - n_groups], len(self.joins) + 1)
@@ -51,7 +55,7 @@ class Linkage:
             self.sizes[order],
             self.heights[order],
             self.valleys[order],
-            self.sure,
+            self.evidences,
         )
 
 
@@ -62,7 +66,7 @@ def groups_of(joins: np.ndarray, n_pieces: int) -> np.ndarray:
 
 
 def link(
-    graph: Graph, figure: bool, least_rows: float = np.inf, groups: np.ndarray | None = None
+    graph: Graph, figure: bool, least_rows: float = np.inf, groups: np.ndarray | None = None, evidence: float | None = None
 ) -> Linkage:
     """The tree in which these `groups` join last, as do any of `least_rows` that a valley parts."""
     pieces, densities, (a, b, weights) = graph.pieces, graph.densities, graph.linked
@@ -76,9 +80,9 @@ def link(
     if groups is not None:
         pairs[..., 4] = groups[:, None] != groups
     necks = np.column_stack([scale * graph.links.diagonal() / 4, 2 * np.sqrt(pieces.scatters)])
-    joins, clearest = tree.join_pieces(
+    joins, evidences = tree.join_pieces(
         pairs, scale * pieces.sizes, *map(np.ascontiguousarray, (pieces.centres, pieces.variances)),
-        pieces.gaps, necks, (*(FIGURE_POWERS if figure else POWERS), IMB, DO, CE, FW, GA), DEPTH, EVIDENCE,
+        pieces.gaps, necks, FIGURE_POWERS if figure else POWERS, DEPTH, float(evidence or EVIDENCE),
         scale * max(least_rows, FEWEST_ROWS), 0.0 if figure else WIDE,
     )  # fmt: skip
     return Linkage(
@@ -86,5 +90,15 @@ def link(
         joins[:, 2] / scale,
         -joins[:, 3],
         joins[:, 4],
-        clearest > SURE,
+        evidences[evidences > 0],
     )
+
+
+def link_at_valleys(graph: Graph, figure: bool, least_rows: float) -> Linkage:
+    """The tree that is parted at its valleys. Beside clear ones, a faint one is likely chance."""
+    linkage = link(graph, figure, least_rows)
+    if linkage.n_parted > 1:
+        least = min(FAINT * linkage.evidences.max(), SURE + 1)
+        if linkage.evidences.min() < least:
+            return link(graph, figure, least_rows, evidence=least)
+    return linkage

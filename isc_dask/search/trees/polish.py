@@ -96,7 +96,9 @@ def border_valleys(
     n = len(mixture.sizes)
     rivals = (sums.rivals + (1 - np.eye(n)) / (2 + mixture.apart) - np.eye(n)).argmax(axis=1)
     axes = (mixture.weights - mixture.weights[rivals]) / mixture.apart[np.arange(n), rivals, None]
-    ties = np.sqrt(3 * (axes**2 * view.blur(mixture.means)).sum(axis=1)) / MARGIN_STEP
+    # Ties leave gaps, and so does a border that was fitted to few rows in many columns.
+    fitted = 2 * axes.shape[1] / (mixture.sizes + mixture.sizes[rivals])
+    ties = np.sqrt(3 * (axes**2 * view.blur(mixture.means)).sum(axis=1) + fitted) / MARGIN_STEP
     depths, zs = np.ones(n), np.zeros(n)
     for group, margins in enumerate(sums.margins):
         running = np.r_[0, gaussian_filter1d(margins * 1.0, ties[group] + 1e-3).cumsum()]
