@@ -151,7 +151,8 @@ def _deviance(rows: float, expected: float) -> float:
 def enrichment(
     running: np.ndarray, table: np.ndarray, start: int, stop: int, factor: float
 ) -> float:
-    """The z for a region's rows crowding a run of bins with `factor` times the odds of the others.
+    """The z for a region's rows crowding a run of bins `factor` times as much as the others do,
+    or, where most of those are inside, being that many times less often outside.
 
     A bump that the other rows share is the column's own shape or an independent view.
     """
@@ -160,7 +161,7 @@ def enrichment(
     if present <= 0 or all_others <= 0:
         return 0.0
     others = min(max(table[stop] - table[start] - inside, 0.0), all_others)
-    others *= factor / (1 + (factor - 1) * others / all_others)  # odds, so most rows can be outdone
+    others = min(factor * others, all_others - (all_others - others) / factor)
     share = (inside + others) / table[-1]
     # A share is binomial: the rows that are missing outside the bins are evidence too.
     square = _deviance(inside, share * present) + _deviance(others, share * all_others)

@@ -168,6 +168,15 @@ def join_pieces(
             if groups[group] == group and affinities[group, best[group]] > top:
                 a, top = group, affinities[group, best[group]]
         b = best[a]
+        if PARTED / 2 < top < UNLINKED / 2 and min(valleys[a], valleys[b]) >= 0:
+            for other in range(n):  # no link is left, and each of these is a cluster already
+                if groups[other] == other != a and valleys[other] >= 0:
+                    pairs[a, other, 4] = pairs[other, a, 4] = 1
+                    affinity = _affinity(pairs[a, other], rows[a], rows[other], powers)
+                    affinities[a, other] = affinities[other, a] = affinity
+                    best[other] = _highest(affinities[other]) if best[other] == a else best[other]
+            best[a] = _highest(affinities[a])
+            continue
         n_first = n_both = 0
         for group in (a, b):
             n_first = n_both
@@ -193,7 +202,9 @@ def join_pieces(
                 )
                 evidence = min(z, CERTAIN) + others if z > 0 else 0.0
                 # A curve that runs beside itself makes a deep valley too, but its links flow on.
-                if weight / length < DEEP * min(necks[a, 0] / necks[a, 1], necks[b, 0] / necks[b, 1]):
+                if weight / length < DEEP * min(
+                    necks[a, 0] / necks[a, 1], necks[b, 0] / necks[b, 1]
+                ):
                     evidence = max(evidence, deep)
                 if evidence > least_evidence:
                     evidences[a if rows[a] < rows[b] else b] = evidence
@@ -229,8 +240,6 @@ def join_pieces(
                 own, gone = pairs[a, other], pairs[b, other]
                 own[0], own[1], own[2] = own[0] + gone[0], own[1] + gone[1], own[2] + gone[2]
                 own[3], own[4] = min(own[3], gone[3]), max(own[4], gone[4])
-                if own[0] <= 0 and min(valleys[a], valleys[other]) >= 0:
-                    own[4] = 1  # each is a cluster already, and nothing links them
                 for item in range(5):
                     pairs[other, a, item] = own[item]
                 affinity = _affinity(own, rows[a], rows[other], powers)

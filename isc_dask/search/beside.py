@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from isc_dask.search.boxes.winning import Boxes
+from isc_dask.search.density.marginals import MOST_OTHERS
 from isc_dask.search.trees.find import Grouping, kuiper_distances
 from isc_dask.summaries.points import FIGURE_COLUMNS
 
@@ -15,7 +16,8 @@ UNLIKE = 0.4  # Kuiper's distance between two bells a deviation apart
 
 def _unlikeness(boxes: Boxes, box: int, view: np.ndarray, around: np.ndarray) -> float:
     """How far a box's rows are from those `around` it in the rest of a view; 1 if there are few."""
-    others, own = ~np.isin(view, list(boxes.regions[box].columns)), boxes.histograms[box, view]
+    narrow = [window.column for window in boxes.regions[box].windows if window.share < MOST_OTHERS]
+    others, own = ~np.isin(view, narrow), boxes.histograms[box, view]
     if 3 * others.sum() < len(view) or 2 * own[0].sum() > around[0].sum():
         return 1.0
     return float(np.median(kuiper_distances(own[others], around[others])))

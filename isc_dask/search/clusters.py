@@ -86,8 +86,12 @@ def _taken_apart(boxes: Boxes) -> list[Grouping]:
         own = np.isin(np.arange(scope.bins.n_columns), list(region.columns)) & (not region.steered)
         if len(lone := valley_columns(boxes.histograms[at], own, scope.bins, LONE)):
             rows, view = boxes.won.derive(winners.won_by, at), lone[:FIGURE_COLUMNS]
-            for one in find_groups(rows, boxes.histograms[at], [view], scope, len(boxes.regions), noisy=False):
-                columns = tuple(dict.fromkeys([*view.tolist(), *(w.column for w in region.windows)]))
+            for one in find_groups(
+                rows, boxes.histograms[at], [view], scope, len(boxes.regions), noisy=False
+            ):
+                columns = tuple(
+                    dict.fromkeys([*view.tolist(), *(w.column for w in region.windows)])
+                )
                 nodes = [replace(node, columns=columns) for node in one.nodes]
                 groupings.append(replace(one, tree=replace(one.tree, parent=at), nodes=nodes))
     return groupings

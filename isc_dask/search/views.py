@@ -71,7 +71,9 @@ def _dependent_sets(sums: FeatureSums, n_orders: int) -> list[np.ndarray]:
     return sorted(views, key=lambda view: -strongest[view].sum())
 
 
-def valley_columns(histograms: np.ndarray, usable: np.ndarray, bins: Bins, depth: float = peaks.VALLEY_DEPTH) -> np.ndarray:
+def valley_columns(
+    histograms: np.ndarray, usable: np.ndarray, bins: Bins, depth: float = peaks.VALLEY_DEPTH
+) -> np.ndarray:
     """The usable columns that have a valley of their own, clearest first."""
     columns = np.flatnonzero(usable)
     columns = columns[(histograms[columns, :-1] > 0).sum(axis=1) >= FEWEST_UNUSUAL]
@@ -80,9 +82,7 @@ def valley_columns(histograms: np.ndarray, usable: np.ndarray, bins: Bins, depth
     # People round to fives and tens, or to .95 and .99, and the dips between heaps are no valleys.
     beside = grey_opening(counts / np.maximum(widths, 1e-300), (1, 3)) * widths
     counts = np.where(own.single & (counts > 1), np.minimum(counts, beside), counts)
-    z = peaks.find_valleys(
-        counts, own.edges, own.n_bins, depth, valley_z(bins.n_columns)
-    )[:, 0]
+    z = peaks.find_valleys(counts, own.edges, own.n_bins, depth, valley_z(bins.n_columns))[:, 0]
     return columns[np.argsort(-z, kind="stable")[: np.count_nonzero(z)]]
 
 

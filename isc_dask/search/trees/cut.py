@@ -56,7 +56,8 @@ def vote(graph: Graph, cores: np.ndarray, n_groups: int | None) -> np.ndarray:
         counts = np.geomspace(fewest, most, 24).round()[redraw % 2 :: 2]
         for count in [n_groups] if n_groups else np.unique(counts.astype(int)):
             groups, score = _polished_level(graph, linkage.groups(count))
-            levels.append(groups), scores.append(score)
+            levels.append(groups)
+            scores.append(score)
     votes = np.exp((np.array(scores) - max(scores)) / NEAR_TIE)
     best = np.argsort(-votes, kind="stable")[: 5 * REDRAWS]
     votes = np.sqrt(votes / votes[best].sum()).astype(np.float32)
@@ -88,6 +89,18 @@ def majority(
         kept = np.unique(groups[rows[groups] >= np.minimum(TWIG * sizes.sum(), largest[cores])])
     members = (groups[:, None] == kept) * sizes[:, None]
     return (together @ members / members.sum(axis=0) + (members > 0)).argmax(axis=1)
+
+
+def choose(
+    graph: Graph, linkage: Linkage, level: np.ndarray, n_groups: int | None
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Groups in many columns, and their vote. A `level` with too many for a vote stands."""
+    if max(linkage.n_parted, n_groups or 0) > MOST_OVERLAPPING:
+        return level, None
+    cores = linkage.groups(linkage.n_parted)
+    together = vote(graph, cores, n_groups)
+    groups = majority(graph, together, cores, n_groups)
+    return groups if n_groups in (None, groups.max() + 1) else level, together
 
 
 def redrawn_levels(graph: Graph, groups: np.ndarray, figure: bool) -> np.ndarray:

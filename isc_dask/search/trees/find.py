@@ -78,7 +78,9 @@ def find_groups(
     spaces = together(won.derive(_once_each, len(views)), scaled)
     least_rows = max(scope.least_rows, scope.settings.least_rows(1).min() * scope.rate)
     placed = won.derive(_placed, [view.space for view in spaces])
-    found = together(placed, [divide(view, histograms, least_rows, n_groups, noisy) for view in spaces])
+    found = together(
+        placed, [divide(view, histograms, least_rows, n_groups, noisy) for view in spaces]
+    )
     if not (divisions := [division for division in found if division]):
         return []
     groupings = []
@@ -127,6 +129,10 @@ def _telling_columns(counts: np.ndarray, view: np.ndarray) -> list[tuple[int, ..
         distances = kuiper_distances(group, everyone)
         order = np.argsort(-distances, kind="stable")
         if len(view) > FIGURE_COLUMNS:
-            order = order[: max(np.sum(distances >= max(DISTINCT, distances.max() / 2)), 1)]
+            order = order[
+                : np.sum(
+                    distances >= np.median([DISTINCT, *distances.max() * np.array([0.5, 0.75])])
+                )
+            ]
         telling.append(tuple(view[order].tolist()))
     return telling

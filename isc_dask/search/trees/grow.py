@@ -1,20 +1,21 @@
-"""From one view's rows to its groups: pieces, links, the tree, the cut, and the leaves kept."""
+"""From one view's rows to its groups: pieces, links, the tree, its cut, and the polish."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from isc_dask.model.assigner import Scores, Tree
+from isc_dask.model.assigner import Tree
 from isc_dask.search.trees import cut, polish
+from isc_dask.search.trees.axes import across_an_axis
 from isc_dask.search.trees.background import without_background
 from isc_dask.search.trees.bell import one_bell_explains
-from isc_dask.search.trees.linkage import SURE, Linkage, groups_of, link, link_at_valleys
+from isc_dask.search.trees.leaves import kept_tree
+from isc_dask.search.trees.linkage import SURE, Linkage, link, link_at_valleys
 from isc_dask.search.trees.pieces import Graph, grow_pieces, link_pieces
 from isc_dask.search.trees.space import View
+from isc_dask.summaries.points import GroupSums
 from isc_dask.summaries.rows import Inquiry
 
-LEAVES = 64  # are kept in many columns, or four to a group; a figure needs all of its pieces
-REACH = 8.0  # a row further than this many radii from its leaf is noise
 STRAIGHT = 0.05  # share of the links that straight borders may cut, beyond those across valleys
 
 
@@ -54,20 +55,38 @@ def divide(
         groups = linkage.without_twigs(small, not view.is_figure).groups(n_groups)
     else:
         groups = linkage.groups(linkage.n_parted)
-    if view.is_figure:
-        division = _in_pieces(view, graph, linkage, groups, noisy and not n_groups)
+    if view.is_figure or n_groups == 1 or _curved(graph, linkage, groups):
+        division = _in_pieces(
+            view, graph, linkage, groups, noisy and view.is_figure and not n_groups
+        )
     else:
-        incomplete = bool(histograms[view.space.columns, -1].any())
-        division = yield from _polished(
-            view, graph, linkage, groups, n_groups, least_rows, incomplete
+        groups, together = cut.choose(graph, linkage, groups, n_groups)
+        mixture = polish.polish_pieces(graph, groups, 1)
+        polished = yield from polish.polish_rows(view, graph, mixture, least_rows, bool(n_groups))
+        division = (
+            _with_borders(view, graph, linkage, *polished, together)
+            if polished
+            else _in_pieces(view, graph, linkage, groups, False)
         )
     if n_groups or division.separated.any():
         return division
-    if (yield from one_bell_explains(view.space.columns, histograms, unsure)):
+    if not (yield from one_bell_explains(view.space.columns, histograms, unsure)):
+        if view.is_figure:
+            return _in_pieces(view, graph, linkage, cut.widest_gap(graph, linkage), False)
+        return division if len(division.separated) > 1 else None
+    if view.is_figure or not (gap := (yield from across_an_axis(graph))):
         return None
-    if view.is_figure:
-        return _in_pieces(view, graph, linkage, cut.widest_gap(graph, linkage), False)
-    return division if len(division.separated) > 1 else None
+    if polished := (yield from polish.polish_rows(view, graph, gap, least_rows, True)):
+        division = _with_borders(view, graph, linkage, *polished, None)
+    return division if division.separated.all() else None
+
+
+def _curved(graph: Graph, linkage: Linkage, groups: np.ndarray) -> bool:
+    """Whether valleys part these groups, and straight borders would cut through them."""
+    if not 0 < groups.max() < linkage.n_parted:
+        return False
+    straight = polish.polish_pieces(graph, groups).odds(graph.pieces.centres).argmax(axis=1)
+    return cut.inside_share(graph, straight) < cut.inside_share(graph, groups) - STRAIGHT
 
 
 def _parted(linkage: Linkage, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -99,87 +118,25 @@ def _in_pieces(
                     valleys = np.full(again.n_parted, valleys.max())
             separated = np.ones(len(valleys), bool)
     stability = cut.stability(graph, groups, cut.redrawn_levels(graph, groups, view.is_figure))
-    return Division(
-        _kept_tree(view, graph, groups, None), valleys, separated, stability, graph.full
-    )
+    return Division(kept_tree(view, graph, groups, None), valleys, separated, stability, graph.full)
 
 
-def _polished(
+def _with_borders(
     view: View,
     graph: Graph,
     linkage: Linkage,
-    groups: np.ndarray,
-    n_groups: int | None,
-    least_rows: float,
-    incomplete: bool,
-) -> Inquiry[Division]:
-    """Groups with straight borders, unless those would cut through shapes that valleys part."""
-    centres, n_parted = graph.pieces.centres, linkage.n_parted
-    mixture = polish.polish_pieces(graph, groups)
-    straight = mixture.odds(centres).argmax(axis=1)
-    curved = cut.inside_share(graph, straight) < cut.inside_share(graph, groups) - STRAIGHT
-    if n_groups == 1 or (curved and groups.max() < n_parted):
-        return _in_pieces(view, graph, linkage, groups, False)
-    together = groups[:, None] == groups
-    if max(n_parted, n_groups or 0) <= cut.MOST_OVERLAPPING:
-        cores = linkage.groups(n_parted)
-        together = cut.vote(graph, cores, n_groups)
-        agreed = cut.majority(graph, together, cores, n_groups)
-        if n_groups in (None, agreed.max() + 1):
-            groups = agreed
-    mixture = polish.polish_pieces(graph, groups, 1)
-    polished = yield from polish.polish_rows(
-        view, graph, mixture, least_rows, bool(n_groups), incomplete
-    )
-    if polished is None:
-        return _in_pieces(view, graph, linkage, groups, False)
-    mixture, sums = polished
-    odds = mixture.odds(centres)
+    mixture: polish.Mixture,
+    sums: GroupSums,
+    together: np.ndarray | None,
+) -> Division:
+    """Groups with straight borders. `together` is the vote that chose them, if any did."""
+    odds = mixture.odds(graph.pieces.centres)
     groups = odds.argmax(axis=1)
     for lacking in np.setdiff1d(np.arange(odds.shape[1]), groups):  # each needs a leaf
         spare = np.bincount(groups)[groups] > 1
         groups[np.where(spare, odds[:, lacking] - odds.max(axis=1), -np.inf).argmax()] = lacking
     valleys, separated = polish.border_valleys(view, mixture, sums)
     separated |= _parted(linkage, groups)[1]
-    tree, stability = (
-        _kept_tree(view, graph, groups, mixture.scores),
-        cut.stability(graph, groups, together),
-    )
+    stability = 1 - valleys if together is None else cut.stability(graph, groups, together)
+    tree = kept_tree(view, graph, groups, mixture.scores)
     return Division(tree, valleys, separated, stability, graph.full)
-
-
-def _kept_tree(view: View, graph: Graph, groups: np.ndarray, scores: Scores | None) -> Tree:
-    """The tree again, with these groups at its top, down to leaves that are sorted by group."""
-    inside, n_groups = np.flatnonzero(groups >= 0), int(groups.max()) + 1
-    pieces, joins = graph.pieces, np.zeros((0, 2), np.int32)
-    if len(inside) > 1:
-        linkage = link(
-            graph.only(inside),
-            view.is_figure,
-            groups=groups[inside],
-        )
-        joins = inside[linkage.without_twigs(cut.TWIG * pieces.sizes.sum()).joins]
-    n_pooled = 0 if scores is None else max(len(groups) - max(LEAVES, 4 * n_groups), 0)
-    leaves = groups_of(joins[:n_pooled], len(groups))
-    leaves = np.unique(groups.astype(np.int64) * len(groups) + leaves, return_inverse=True)[1]
-    sizes, sums = (
-        np.bincount(leaves, pieces.sizes),
-        np.zeros((leaves.max() + 1, pieces.centres.shape[1])),
-    )
-    np.add.at(sums, leaves, pieces.centres * pieces.sizes[:, None])
-    centres = sums / sizes[:, None]
-    offsets = ((pieces.centres - centres[leaves]) ** 2).sum(axis=1)
-    scatters = np.bincount(leaves, pieces.sizes * (pieces.scatters + offsets)) / sizes
-    owners = np.zeros(len(sizes), np.int64)
-    owners[leaves] = groups
-    widest = np.zeros(n_groups + 1)
-    np.maximum.at(widest, owners, scatters)
-    return Tree(
-        space=view.space,
-        centres=centres.astype(np.float32),
-        reaches=REACH**2 * widest[owners],
-        groups=owners,
-        nodes=np.arange(n_groups),
-        joins=leaves[joins[n_pooled:]].astype(np.int32),
-        scores=scores,
-    )

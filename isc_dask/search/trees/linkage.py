@@ -66,7 +66,11 @@ def groups_of(joins: np.ndarray, n_pieces: int) -> np.ndarray:
 
 
 def link(
-    graph: Graph, figure: bool, least_rows: float = np.inf, groups: np.ndarray | None = None, evidence: float | None = None
+    graph: Graph,
+    figure: bool,
+    least_rows: float = np.inf,
+    groups: np.ndarray | None = None,
+    evidence: float | None = None,
 ) -> Linkage:
     """The tree in which these `groups` join last, as do any of `least_rows` that a valley parts."""
     pieces, densities, (a, b, weights) = graph.pieces, graph.densities, graph.linked

@@ -65,12 +65,12 @@ def polish_pieces(graph: Graph, groups: np.ndarray, n_steps: int = STEPS) -> Mix
 
 
 def polish_rows(
-    view: View, graph: Graph, mixture: Mixture, least_rows: float, keep_all: bool, incomplete: bool
+    view: View, graph: Graph, mixture: Mixture, least_rows: float, keep_all: bool
 ) -> Inquiry[tuple[Mixture, points.GroupSums] | None]:
     """The polished mixture and its sums. A group that is left with no rows goes, or with
     `keep_all` ends the polish. None if not even the first step keeps two groups, or all.
     """
-    fills = points.on_grid(graph.pieces.centres[: None if incomplete else 0])
+    fills = points.on_grid(graph.pieces.centres[: None if view.incomplete else 0])
     last = None
     for step in range(2 * STEPS):
         sums: points.GroupSums = yield partial(

@@ -22,13 +22,14 @@ class View:
     """A space, with the `edges` of its bins and the `ties` that they hide.
 
     `ties[i, code]` is the variance of a value that is spread evenly over its bin, and `shares`
-    has the rows in each.
+    has the rows in each. An `incomplete` view has missing values.
     """
 
     space: Space
     edges: np.ndarray
     ties: np.ndarray
     shares: np.ndarray
+    incomplete: bool
 
     @property
     def is_figure(self) -> bool:
@@ -74,7 +75,9 @@ def scaled_view(columns: np.ndarray, histograms: np.ndarray, bins: Bins) -> View
     # Prices end in .49, .95 and .99: a tied value is as uncertain as the widest step near it.
     widths, tied = np.diff(edges, axis=1) * (counts > 1), bins.single & (counts > 1)
     ties = np.where(tied, maximum_filter1d(widths * tied, 3), widths) ** 2 / 12
-    return View(Space(columns, coordinates), edges - centre, ties, shares)
+    return View(
+        Space(columns, coordinates), edges - centre, ties, shares, bool(histograms[:, -1].any())
+    )
 
 
 def reduced(view: View) -> Inquiry[View]:
