@@ -15,7 +15,7 @@ from isc_dask.labelling.limits import Limits
 from isc_dask.labelling.owners import descend_tree
 from isc_dask.model.assigner import Tree
 from isc_dask.model.fitted import Fitted
-from isc_dask.search.trees.grow import REACH
+from isc_dask.search.trees.leaves import REACH
 from isc_dask.search.trees.space import scaled_view
 from isc_dask.summaries.encoding import Encoder, tiles
 from isc_dask.summaries.points import place
