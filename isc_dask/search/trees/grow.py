@@ -10,7 +10,7 @@ from isc_dask.search.trees.axes import across_an_axis
 from isc_dask.search.trees.background import without_background
 from isc_dask.search.trees.bell import one_bell_explains
 from isc_dask.search.trees.leaves import kept_tree
-from isc_dask.search.trees.linkage import SURE, Linkage, link, link_at_valleys
+from isc_dask.search.trees.linkage import SURE, Linkage, link
 from isc_dask.search.trees.pieces import Graph, grow_pieces, link_pieces
 from isc_dask.search.trees.space import View
 from isc_dask.summaries.points import GroupSums
@@ -43,7 +43,7 @@ def divide(
     graph = yield from link_pieces(view, pieces, full)
     if len(graph.links) < max(n_groups or 0, 2):
         return None
-    linkage = link_at_valleys(graph, view.is_figure, least_rows)
+    linkage = link(graph, view.is_figure, least_rows)
     if unsure := linkage.n_parted > 1 and not (linkage.sure or n_groups):
         linkage = link(graph, view.is_figure)
     elif not view.is_figure:  # beside large groups, real tables have many specks

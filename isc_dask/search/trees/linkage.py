@@ -12,7 +12,7 @@ from isc_dask.search.trees.pieces import FEWEST_ROWS, Graph
 SURE = 5.0  # evidence for a valley that about 1 in 50 figures without one reaches
 EVIDENCE = 4.0  # will do for the others, once one valley is sure
 DEPTH = 0.9  # of the lower peak, that a valley must be under
-FAINT = 0.55  # of the clearest valley's evidence, up to a little over SURE, that others need
+NOFLUX = 1
 WIDE = 2.0  # radii that it must span in many columns, where real classes are full of lumps
 PIECE_ROWS = 12  # a piece of more rows is no more evidence
 # In an affinity: of the density, so that cores form first, and of the sizes that it is divided by.
@@ -83,6 +83,8 @@ def link(
     pairs[..., 3] = pieces.gaps
     if groups is not None:
         pairs[..., 4] = groups[:, None] != groups
+        if not figure and NOFLUX:  # within groups, the links' lengths are mostly noise
+            pairs[..., 2] = pairs[..., 0]
     necks = np.column_stack([scale * graph.links.diagonal() / 4, 2 * np.sqrt(pieces.scatters)])
     joins, evidences = tree.join_pieces(
         pairs, scale * pieces.sizes, *map(np.ascontiguousarray, (pieces.centres, pieces.variances)),
@@ -96,13 +98,3 @@ def link(
         joins[:, 4],
         evidences[evidences > 0],
     )
-
-
-def link_at_valleys(graph: Graph, figure: bool, least_rows: float) -> Linkage:
-    """The tree that is parted at its valleys. Beside clear ones, a faint one is likely chance."""
-    linkage = link(graph, figure, least_rows)
-    if linkage.n_parted > 1:
-        least = min(FAINT * linkage.evidences.max(), SURE + 1)
-        if linkage.evidences.min() < least:
-            return link(graph, figure, least_rows, evidence=least)
-    return linkage

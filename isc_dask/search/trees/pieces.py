@@ -163,7 +163,7 @@ def link_pieces(view: View, pieces: Pieces, full: bool) -> Inquiry[Graph]:
         centres=centres,
         blurs=(12 * blur.mean(axis=1)).astype(np.float32),
         says=says,
-        n_links=min(LINKS - view.is_figure, n - 1),
+        n_links=min(LINKS - view.is_figure, max(n // 3, 1)),
     )
     links = np.zeros((n, n))
     first, second = np.divmod(sums.links.keys, n)
