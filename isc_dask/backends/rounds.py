@@ -19,6 +19,7 @@ from isc_dask.backends.wire import pack, unpack
 from isc_dask.model.sites import Traffic
 from isc_dask.summaries.rows import add_up
 from isc_dask.summaries.sample import Sample
+from isc_dask.summaries.strands import answer
 
 MOST_AT_CLIENT = 32  # adding up so many answers is quicker than one more level of tasks
 Answer = tuple[bytes, list[int]]  # packed, and the bytes that each shard below it sent
@@ -36,8 +37,8 @@ def _apply(packed: bytes, *shards: Any) -> Any:
 
 
 def _answer(packed: bytes, *shards: Any) -> Answer:
-    answer = pack(_apply(packed, *shards))
-    return answer, [len(answer)]
+    own = pack(_apply(packed, *shards))
+    return own, [len(own)]
 
 
 def _combine(combine: Callable[..., Any], *answers: Answer) -> Answer:
@@ -53,6 +54,17 @@ def reduce_tasks(
         starts = range(0, len(tasks), FAN_IN)
         tasks = [plan.add(place, *call, *tasks[at : at + FAN_IN]) for at in starts]
     return tasks
+
+
+@dataclass(frozen=True)
+class _Question:
+    """A packed question about `held`, whose answers are combined until `most` are left."""
+
+    packed: bytes
+    held: Sequence["ClusterShards"]
+    combine: Callable[..., Any]
+    most: int
+    phase: str | None = None
 
 
 class Link:
@@ -73,6 +85,26 @@ class Link:
         futures = plan.submit(results)
         self.live.update(futures)
         return futures
+
+    def carry(self, questions: Sequence[_Question]) -> list[list[Any]]:
+        """One round: all of these go to the scheduler as one graph."""
+        step, tasks = _Round(self, questions[0].phase or questions[0].held[0].phase), []
+        for one in questions:
+            answers = step.broadcast(_answer, one.packed, *one.held)
+            tasks.append(reduce_tasks(step.plan, None, answers, one.most, _combine, one.combine))
+        # The last answers are released only now: Dask would hold this round behind that message.
+        futures = self.answers = step.submit([task for own in tasks for task in own])
+        if self.pins:
+            finish(self.client, futures, self.pins)
+        gathered, results = iter(self.client.gather(futures)), []
+        self.rounds += 1
+        for one, own in zip(questions, tasks, strict=True):
+            received = list(islice(gathered, len(own)))
+            sizes = (size for _, below in received for size in below)
+            for sites, size in zip(one.held[0].members, sizes, strict=True):
+                self.sent[sites] += size / len(sites)
+            results.append([unpack(packed) for packed, _ in received])
+        return results
 
     def holders(self, futures: Sequence[Future]) -> dict[Any, str]:
         """A worker that holds each key, for those that are in memory."""
@@ -106,21 +138,16 @@ class ClusterShards:
     recipe: tuple["ClusterShards", bytes] | None = None
 
     def ask(self, question: Callable[..., Any], *arguments: Any) -> Any:
-        step = _Round(self.link, self.phase)
-        answers = step.broadcast(_answer, pack((question, arguments)), self)
-        answers = reduce_tasks(step.plan, None, answers, MOST_AT_CLIENT, _combine, add_up)
-        return add_up(*step.receive(answers, self.members))
+        packed = pack((question, arguments))
+        return add_up(*answer(self.link, _Question(packed, [self], add_up, MOST_AT_CLIENT)))
 
     def merge(self, question: Callable[..., Any], combine: Callable[..., Any]) -> Any:
-        step = _Round(self.link, "merge")
-        answers = step.broadcast(_answer, pack((question, ())), self)
-        answers = reduce_tasks(step.plan, None, answers, 1, _combine, combine)
-        return step.receive(answers, self.members)[0]
+        merging = _Question(pack((question, ())), [self], combine, 1, "merge")
+        return answer(self.link, merging)[0]
 
     def each(self, question: Callable[..., Any], *others: Any) -> list[Any]:
-        step = _Round(self.link, self.phase)
-        answers = step.broadcast(_answer, pack((question, ())), self, *others)
-        return step.receive(answers, self.members)
+        own = _Question(pack((question, ())), [self, *others], add_up, len(self.members))
+        return answer(self.link, own)
 
     def derive(self, change: Callable[..., Any], *arguments: Any) -> "ClusterShards":
         return replace(self, futures=(), recipe=(self, pack((change, arguments))))
@@ -178,16 +205,3 @@ class _Round:
         for shards, tasks in self.derived.items():
             shards.futures, shards.recipe = list(islice(futures, len(tasks))), None
         return list(futures)
-
-    def receive(self, results: Sequence[TaskRef], members: Sequence[list[int]]) -> list[Any]:
-        link = self.link
-        # The last answers are released only now: Dask would hold this round behind that message.
-        futures = link.answers = self.submit(results)
-        if link.pins:
-            finish(link.client, futures, link.pins)
-        answers = link.client.gather(futures)
-        link.rounds += 1
-        sizes = (size for _, below in answers for size in below)
-        for sites, size in zip(members, sizes, strict=True):
-            link.sent[sites] += size / len(sites)
-        return [unpack(packed) for packed, _ in answers]

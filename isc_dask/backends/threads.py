@@ -21,6 +21,7 @@ from isc_dask.backends.pool import n_threads
 from isc_dask.model.sites import Traffic
 from isc_dask.summaries.rows import add_up
 from isc_dask.summaries.sample import Sample
+from isc_dask.summaries.strands import answer
 
 THREAD_ROWS = 2**13  # of the sample: fewer take less time than a thread needs to wake
 HELD_BYTES = 2**27  # a Dask table of up to this size is computed once, not once for each pass
@@ -96,8 +97,7 @@ class ThreadShards:
         return [function(self.shards[0], *arguments), *(other.result() for other in others)]
 
     def ask(self, question: Callable[..., Any], *arguments: Any) -> Any:
-        self.backend.rounds += 1
-        return add_up(*self._map(question, arguments))
+        return add_up(*answer(self.backend, partial(self._map, question, arguments)))
 
     def derive(self, change: Callable[..., Any], *arguments: Any) -> "ThreadShards":
         return replace(self, shards=self._map(change, arguments))
@@ -107,13 +107,12 @@ class ThreadShards:
         return ThreadShards(compute(tasks), self.backend)
 
     def merge(self, question: Callable[..., Any], combine: Callable[..., Any]) -> Any:
-        self.backend.rounds += 1
         answers = [call_later("merge", question, shard) for shard in self.shards]
-        return compute([tree("merge", combine, answers)])[0]
+        return answer(self.backend, partial(compute, [tree("merge", combine, answers)]))[0]
 
     def each(self, question: Callable[..., Any], *others: Any) -> list[Any]:
-        self.backend.rounds += 1
-        return list(map(question, self.shards, *(other.shards for other in others)))
+        answers = map(question, self.shards, *(other.shards for other in others))
+        return answer(self.backend, partial(list, answers))
 
     def pooled(self) -> "ThreadShards":
         sample = Sample.join(*self.shards) if len(self.shards) > 1 else self.shards[0]
@@ -130,6 +129,10 @@ class ThreadBackend:
         self.sites = sites
         self.rounds = 0
         self.pool = ThreadPoolExecutor(n_threads())
+
+    def carry(self, questions: Sequence[Callable[[], Any]]) -> list[Any]:
+        self.rounds += 1
+        return [question() for question in questions]
 
     def close(self) -> None:
         self.pool.shutdown()

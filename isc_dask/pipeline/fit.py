@@ -23,12 +23,13 @@ from isc_dask.model.table import Table
 from isc_dask.pipeline import align, findings
 from isc_dask.pipeline.portrait import portray
 from isc_dask.pipeline.sampling import draw_sample
-from isc_dask.pipeline.search import describe_nodes, search, trace_levels
+from isc_dask.pipeline.search import search, trace_levels
 from isc_dask.pipeline.totals import Totals, count_totals
 from isc_dask.search import hierarchy
 from isc_dask.search.density import peaks
 from isc_dask.search.nodes import Candidates
 from isc_dask.summaries.encoding import naming_infinities
+from isc_dask.summaries.strands import side_by_side
 
 STAGES = COUNTING, LOCAL_SEARCH, REFINING, LABELLING = (
     "counting columns",
@@ -79,19 +80,21 @@ def _fit_sites(
     searched = search(backend, found, settings, lambda: progress(REFINING))
     progress(LABELLING)
     totals, candidates = count_totals(backend, found, searched), searched.candidates
-    labelled, described = describe_nodes(searched, totals.assigner, totals.nodes)
+    labelled, described = searched.sampled.derive(describe.label, totals.assigner), totals.described
     ids = list(range(len(described)))
     if previous is not None and found.replayed is not None:
         ids = identity.carry_over(previous, totals.assigner, found.replayed)
     clusters = _clusters(totals, candidates, described, ids, table)
-    portrait = portray(backend, found, searched, labelled, totals, described, clusters, table)
-    boxes = [one.box for one in described]
-    steps = levels.by_level(trace_levels(searched, found, boxes, names), names)
     profiles = [one.profile[one.box[:, 0].argsort()] for one in described]
-    summary, stored_profiles = summarise(
-        labelled, found.batch, past, found.table, totals.assigner, clusters, profiles,
-        candidates.dependent,
+    portrait, measured, (summary, stored_profiles) = side_by_side(
+        lambda: portray(backend, found, searched, labelled, totals, described, clusters, table),
+        lambda: trace_levels(searched, found, [one.box for one in described], names),
+        lambda: summarise(
+            labelled, found.batch, past, found.table, totals.assigner, clusters, profiles,
+            candidates.dependent,
+        ),
     )  # fmt: skip
+    steps = levels.by_level(measured, names)
     fitted = Fitted(
         columns=names,
         named=previous.named if previous else table.named,

@@ -19,7 +19,6 @@ from isc_dask.model.bins import Bins
 from isc_dask.model.cluster import SubspaceCluster
 from isc_dask.model.fitted import Bell, SiteProfiles
 from isc_dask.model.quartiles import quartiles
-from isc_dask.model.rules import Rule
 from isc_dask.model.scatter import Scatter
 from isc_dask.model.sites import FEWEST_SHOWN
 from isc_dask.model.table import Table
@@ -30,6 +29,7 @@ from isc_dask.pipeline.totals import Totals
 from isc_dask.search.trees.space import scaled_view
 from isc_dask.summaries import points, sample
 from isc_dask.summaries.rows import Inquiry, Rows, Tally, together
+from isc_dask.summaries.strands import side_by_side
 
 BELL_ROWS, BELL_COLUMNS = 4096, 256  # a covariance is from about so many, and in at most so many
 
@@ -101,49 +101,26 @@ def _bell_space(bins: Bins, histograms: np.ndarray) -> Space | None:
     return scaled_view(np.arange(bins.n_columns), histograms, bins).space
 
 
-class _Counted(NamedTuple):
-    """`unjudged` has the rules if their `matches` are still to be counted on values."""
-
-    rules: list[Rule]
-    unjudged: list[Searchable]
-    matches: np.ndarray
-    scatters: tuple[Scatter, ...]
-    bell: Bell | None
+def _alone(labelled: Rows, inquiry: Inquiry[Any]) -> Any:
+    return together(labelled.derive(_listed), [inquiry])[0]
 
 
-def _count(
+def _listed(shard: Labelled) -> list[Labelled]:
+    return [shard]
+
+
+def _ask_sites(
     found: Sampled,
+    searched: Searched,
     assigner: Assigner,
-    described: Sequence[Description],
-    clusters: Sequence[SubspaceCluster],
-    table: Table,
-) -> Inquiry[_Counted]:
-    bins, names, reading = found.bins, table.columns, table.reading
-    coded = yield from find_rules(described, assigner, found.table * found.rate)
-    rules = thresholds.word_rules(coded, bins, names, reading)
-    clusters = [replace(cluster, rule=rule) for cluster, rule in zip(clusters, rules, strict=False)]
-    scaled = [thresholds.searchable(rule, names, reading) for rule in rules]
-    # A round number may lie inside a bin, so rules are judged on values where those are at hand.
-    unjudged = scaled if found.values is not None else []
-    pairs = scatter.choose_pairs(clusters, assigner.within, bins, names)
-    space = _bell_space(bins, found.table)
-    matches, tallies, products, n_rows = yield partial(
-        _count_last,
-        rules=[] if unjudged else [thresholds.in_codes(rule, bins) for rule in scaled],
-        pairs=pairs,
-        space=space,
-        rate=BELL_ROWS / found.table[0].sum(),
-    )
-    scatters = tuple(
-        scatter.scatter_of(pair.x, pair.y, pair.only, tally)
-        for pair, tally in zip(pairs, tallies, strict=True)
-    )
-    bell = Bell(space, products / n_rows) if space and n_rows >= FEWEST_SHOWN else None
-    return _Counted(rules, unjudged, matches, scatters, bell)
-
-
-def _twice(shard: Labelled) -> list[Labelled]:
-    return [shard, shard]
+    rules: Sequence[Searchable],
+    n_labels: int | None,
+) -> list[SiteAnswer]:
+    held = [one for one in (found.values if rules else None, searched.local_fits) if one]
+    if not held and n_labels is None:
+        return []
+    own = found.shards.derive(itemgetter(0)).derive(describe.label, assigner)
+    return own.each(partial(_answer_alone, rules, n_labels), *held)
 
 
 def portray(
@@ -156,32 +133,43 @@ def portray(
     clusters: Sequence[SubspaceCluster],
     table: Table,
 ) -> Portrait:
-    """Takes up to three rounds of sums, and one that each site answers for itself."""
-    assigner, n_sampled = totals.assigner, found.table[0].sum() * found.rate
-    inquiries: list[Inquiry[Any]] = [
-        _count(found, assigner, described, clusters, table),
-        calibrate(searched.candidates.regions, assigner, n_sampled, found.copies),
-    ]
-    counted, calibrated = together(labelled.derive(_twice), inquiries)
-
+    """Takes up to three rounds."""
+    bins, names, reading, assigner = found.bins, table.columns, table.reading, totals.assigner
+    n_rows, n = found.table[0].sum(), len(clusters)
     n_labels = int(np.count_nonzero(totals.total[0])) if backend.sites[0].named else None
-    held = [one for one in (counted.unjudged and found.values, searched.local_fits) if one]
-    at_sites = []
-    if held or n_labels is not None:
-        own = found.shards.derive(itemgetter(0)).derive(describe.label, assigner)
-        at_sites = own.each(partial(_answer_alone, counted.unjudged, n_labels), *held)
-    matches = sum(one.matches for one in at_sites) if counted.unjudged else counted.matches
-    n = len(clusters)
-    return Portrait(
-        clusters=tuple(
-            thresholds.judged(one, counted.rules[at::n], np.asarray(matches)[at::n])
-            for at, one in enumerate(clusters)
-        ),
-        scatters=counted.scatters,
-        calibrated=calibrated,
-        bell=counted.bell,
-        site_profiles=(
-            None if n_labels is None else _site_profiles(backend, totals, at_sites, n_labels)
-        ),
-        at_sites=at_sites,
-    )
+
+    def count() -> Portrait:
+        coded = _alone(labelled, find_rules(described, assigner, found.table * found.rate))
+        rules = thresholds.word_rules(coded, bins, names, reading)
+        ruled = [replace(one, rule=rule) for one, rule in zip(clusters, rules, strict=False)]
+        scaled = [thresholds.searchable(rule, names, reading) for rule in rules]
+        # A round number may lie inside a bin, so rules are judged on values if those are at hand.
+        on_values = scaled if found.values is not None else []
+        on_codes = [] if on_values else [thresholds.in_codes(rule, bins) for rule in scaled]
+        pairs = scatter.choose_pairs(ruled, assigner.within, bins, names)
+        space = _bell_space(bins, found.table)
+        (matches, tallies, products, n_summed), at_sites = side_by_side(
+            partial(labelled.ask, _count_last, on_codes, pairs, space, BELL_ROWS / n_rows),
+            partial(_ask_sites, found, searched, assigner, on_values, n_labels),
+        )
+        matches = np.asarray(sum(one.matches for one in at_sites) if on_values else matches)
+        return Portrait(
+            clusters=tuple(
+                thresholds.judged(one, rules[at::n], matches[at::n])
+                for at, one in enumerate(clusters)
+            ),
+            scatters=tuple(
+                scatter.scatter_of(pair.x, pair.y, pair.only, tally)
+                for pair, tally in zip(pairs, tallies, strict=True)
+            ),
+            calibrated=None,
+            bell=Bell(space, products / n_summed) if space and n_summed >= FEWEST_SHOWN else None,
+            site_profiles=(
+                None if n_labels is None else _site_profiles(backend, totals, at_sites, n_labels)
+            ),
+            at_sites=at_sites,
+        )
+
+    refit = calibrate(searched.candidates.regions, assigner, n_rows * found.rate, found.copies)
+    portrait, calibrated = side_by_side(count, partial(_alone, labelled, refit))
+    return replace(portrait, calibrated=calibrated)

@@ -22,6 +22,7 @@ from isc_dask.summaries import binning, sample
 from isc_dask.summaries.encoding import Encoder
 from isc_dask.summaries.rows import DiscountedRows, JoinedRows, LocalRows, Rows, Tally, add_up
 from isc_dask.summaries.sample import Sample
+from isc_dask.summaries.strands import side_by_side
 
 EDGE_ROWS = 4096  # about 18 for each bin
 SEARCH_ROWS = 32_768  # a cluster of 0.1% still has 30 of them
@@ -98,9 +99,10 @@ def _thin(shard: tuple[Sample, np.ndarray], rate: float) -> tuple[Sample, np.nda
 
 
 def _draw_values(
-    backend: Backend, n_rows: int, n_columns: int, least_rate: float
-) -> tuple[Shards, float, np.ndarray]:
-    """Raw values of a small sample, its rate, and how often each distinct row is in it.
+    backend: Backend, n_rows: int, n_columns: int, least_rate: float, past: Past | None
+) -> tuple[Shards, float, np.ndarray, list[binning.Values]]:
+    """Raw values of a small sample, its rate, how often each distinct row is in it, and each
+    column's values there and in the past.
 
     Copies are all in a sample or all out, so a table of few distinct rows needs a higher rate.
     """
@@ -111,10 +113,14 @@ def _draw_values(
     expected = rate * sum(site.n_rows for site in backend.sites)
     while True:
         shards = _sweep_values(backend, max(rate, least_rate))
-        repeats = shards.ask(_count_hashes).counts
+        values = JoinedRows([shards, LocalRows([(past.quantiles(rate), None)])]) if past else shards
+        hashes, columns = side_by_side(
+            partial(shards.ask, _count_hashes), partial(binning.distinct_values, values, n_columns)
+        )
+        repeats = hashes.counts
         shortfall = (expected + 16) / (len(repeats) + 16)
         if shortfall < 3 or rate == 1 or rate * n_rows * n_columns > MOST_CELLS / 4:
-            return shards, rate, repeats
+            return shards, rate, repeats, columns
         rate = min(rate * shortfall, 1.0)
 
 
@@ -161,16 +167,13 @@ def draw_sample(backend: Backend, settings: Settings, past: Past | None = None) 
     n_new = sum(site.n_rows for site in backend.sites)
     n_rows = n_new + (past.n_rows if past else 0)
     least_rate = min(BATCH_ROWS / n_new, 1.0) if past else 0.0
-    drawn, rate, repeats = _draw_values(backend, n_rows, n_columns, least_rate)
-    values: Rows = drawn
+    drawn, rate, repeats, columns = _draw_values(backend, n_rows, n_columns, least_rate, past)
     whole = drawn if rate == 1 and past is None else None
     if past is not None:
-        values = JoinedRows([values, LocalRows([(past.quantiles(rate), None)])])
         # A batch of one row repeated must not make all earlier rows count as copies.
         earlier = past.fitted.summary.copies
         n_distinct = min(past.n_rows * max(rate, least_rate) / earlier, len(repeats) + 1)
         repeats = np.r_[repeats, np.full(round(n_distinct), earlier)]
-    columns = binning.distinct_values(values, n_columns)
     bins = binning.make_bins(columns, _fine_values(backend, columns, settings, past))
 
     def capped(rate: float) -> float:

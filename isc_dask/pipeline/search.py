@@ -17,6 +17,7 @@ from isc_dask.search.density.scope import Scope
 from isc_dask.search.nodes import Candidates
 from isc_dask.summaries import sample
 from isc_dask.summaries.rows import Rows
+from isc_dask.summaries.strands import side_by_side
 
 
 @dataclass(frozen=True)
@@ -39,15 +40,17 @@ def search(
     settings: Settings,
     on_merged: Callable[[], object] = lambda: None,
 ) -> Searched:
-    start, fits, named = [], None, backend.sites[0].named
+    fits, named = None, backend.sites[0].named
     if settings.merge and (len(backend.sites) > 1 or named):
         fits = found.shards.at_sites(
             "local-isc", local.fit_locally, found.bins, settings, found.rate, named
         )
-        start = fits.merge(local.proposals, local.merge_regions)
-    on_merged()
     sampled = found.rows()
-    rows, scope = scoped(found, sampled, settings)
+    start, (rows, scope) = side_by_side(
+        lambda: fits.merge(local.proposals, local.merge_regions) if fits else [],
+        lambda: scoped(found, sampled, settings),
+    )
+    on_merged()
     regions = own = find_boxes(rows, scope, found.table, found.seeds, start)
     if (settings.steers or (settings.min_samples > 0).any()) and settings.seedable().any():
         # A choice of windows must not decide which columns get a tree.

@@ -3,20 +3,21 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from isc_dask.backends.backend import Backend
+from isc_dask.describing.describe import Description
 from isc_dask.describing.fences import find_fences
 from isc_dask.labelling.labeller import Counts, Labeller
 from isc_dask.model.assigner import Assigner
 from isc_dask.pipeline.sampling import Sampled
-from isc_dask.pipeline.search import Searched
+from isc_dask.pipeline.search import Searched, describe_nodes
 from isc_dask.search import hierarchy
 from isc_dask.summaries.encoding import TILE_CELLS
 from isc_dask.summaries.rows import add_up
+from isc_dask.summaries.strands import side_by_side
 
 KEPT_LABELS = 2**24  # the labels of a larger Dask table are computed when they are asked for
 
@@ -31,6 +32,7 @@ class Totals:
 
     assigner: Assigner
     nodes: list[int]
+    described: list[Description]
     by_site: list[np.ndarray]
     total: np.ndarray
     leaf_sizes: np.ndarray
@@ -65,7 +67,10 @@ def count_totals(backend: Backend, found: Sampled, searched: Searched) -> Totals
     while True:
         assigner = hierarchy.select(everything, chosen)
         shards = backend.sweep("assign", partial(_label_reader, assigner, keep), add_up)
-        by_site = shards.each(itemgetter(1))
+        answers, (_, described) = side_by_side(
+            partial(shards.each, tuple), partial(describe_nodes, searched, assigner, chosen.tolist())
+        )
+        by_site = [counts for _, counts, _ in answers]
         total, leaf_sizes = add_up(*by_site)
         if found.replayed is not None:
             past = Labeller(assigner).label_and_count(found.replayed)[2]
@@ -76,10 +81,11 @@ def count_totals(backend: Backend, found: Sampled, searched: Searched) -> Totals
             break
         chosen = chosen[large]
     order = hierarchy.reporting_order(assigner, total)
-    labels, leaves = shards.ask(itemgetter(0, 2)) if keep else ([], [])
+    labels, leaves = ([block for own in answers for block in own[at]] for at in (0, 2))
     return Totals(
         assigner=hierarchy.select(assigner, order),
         nodes=chosen[order].tolist(),
+        described=[described[at] for at in order],
         by_site=[own.clusters[:, order] for own in by_site],
         total=total[:, order],
         leaf_sizes=leaf_sizes,
