@@ -185,7 +185,9 @@ def join_pieces(
                 excess_z(necks[a, 0], necks[a, 1], weight, length),
                 excess_z(necks[b, 0], necks[b, 1], weight, length),
             )
-            others = powers[5] * flow + powers[6] * math.log(length / math.sqrt(min(scatters[a], scatters[b])))
+            others = powers[5] * flow + powers[6] * math.log(
+                length / math.sqrt(min(scatters[a], scatters[b]))
+            )
             # A great group has many more places where chance can cut a small one off.
             others += powers[2] * math.log(min(rows[a], rows[b]) / max(rows[a], rows[b]))
             if flow > 0:

@@ -10,11 +10,13 @@ from isc_dask.describing import describe, levels
 from isc_dask.model.assigner import Assigner
 from isc_dask.model.settings import Settings
 from isc_dask.pipeline import local
+from isc_dask.pipeline.ahead import with_trees_ahead
 from isc_dask.pipeline.sampling import Sampled, scoped
 from isc_dask.search.boxes.find import find_boxes
 from isc_dask.search.clusters import find_clusters
 from isc_dask.search.density.scope import Scope
 from isc_dask.search.nodes import Candidates
+from isc_dask.search.trees.find import Grow, grow_trees
 from isc_dask.summaries import sample
 from isc_dask.summaries.rows import Rows
 from isc_dask.summaries.strands import side_by_side
@@ -51,13 +53,19 @@ def search(
         lambda: scoped(found, sampled, settings),
     )
     on_merged()
-    regions = own = find_boxes(rows, scope, found.table, found.seeds, start)
-    if (settings.steers or (settings.min_samples > 0).any()) and settings.seedable().any():
-        # A choice of windows must not decide which columns get a tree.
-        unsteered = replace(scope, settings=settings.unsteered())
-        own = find_boxes(rows, unsteered, found.table, found.seeds, start)
     thinned = rows.derive(sample.thin, found.base_rate) if found.base_rate < found.rate else rows
-    return Searched(sampled, rows, scope, find_clusters(rows, thinned, scope, regions, own), fits)
+
+    def find(grow: Grow) -> Candidates:
+        regions = own = find_boxes(rows, scope, found.table, found.seeds, start)
+        if (settings.steers or (settings.min_samples > 0).any()) and settings.seedable().any():
+            # A choice of windows must not decide which columns get a tree.
+            unsteered = replace(scope, settings=settings.unsteered())
+            own = find_boxes(rows, unsteered, found.table, found.seeds, start)
+        return find_clusters(rows, thinned, scope, regions, own, grow)
+
+    if len(backend.sites) == 1 and backend.in_process:  # where a round costs nothing
+        return Searched(sampled, rows, scope, find(grow_trees), fits)
+    return Searched(sampled, rows, scope, with_trees_ahead(find, rows, thinned, scope), fits)
 
 
 def describe_nodes(

@@ -68,7 +68,8 @@ def count_totals(backend: Backend, found: Sampled, searched: Searched) -> Totals
         assigner = hierarchy.select(everything, chosen)
         shards = backend.sweep("assign", partial(_label_reader, assigner, keep), add_up)
         answers, (_, described) = side_by_side(
-            partial(shards.each, tuple), partial(describe_nodes, searched, assigner, chosen.tolist())
+            partial(shards.each, tuple),
+            partial(describe_nodes, searched, assigner, chosen.tolist()),
         )
         by_site = [counts for _, counts, _ in answers]
         total, leaf_sizes = add_up(*by_site)

@@ -15,18 +15,24 @@ from isc_dask.search.boxes import nesting, standing
 from isc_dask.search.boxes.winning import Boxes
 from isc_dask.search.density.scope import Scope
 from isc_dask.search.nodes import Candidates, Node, joined
-from isc_dask.search.trees.find import Grouping, find_groups
+from isc_dask.search.trees.find import Grouping, Grow, find_groups, grow_trees
 from isc_dask.search.trees.pieces import MOST_PIECES
 from isc_dask.search.views import find_views, valley_columns, varied_columns
 from isc_dask.summaries import winners
 from isc_dask.summaries.points import FIGURE_COLUMNS
 from isc_dask.summaries.rows import Rows
+from isc_dask.summaries.strands import side_by_side
 
 MOST_VIEWS = 16
 
 
 def find_clusters(
-    rows: Rows, thinned: Rows, scope: Scope, regions: Sequence[Region], own: Sequence[Region]
+    rows: Rows,
+    thinned: Rows,
+    scope: Scope,
+    regions: Sequence[Region],
+    own: Sequence[Region],
+    grow: Grow = grow_trees,
 ) -> Candidates:
     """`regions` are the boxes found in `rows`, and `own` those found without the user's windows,
     which decide the views. Trees grow in the `thinned` part of that sample.
@@ -37,18 +43,22 @@ def find_clusters(
     views = _views(boxes if own is regions else Boxes(rows, thinned, scope, own))
     if n_clusters and (views or not regions):
         view = views[0] if views else _all_columns(histograms, scope)
-        groupings = find_groups(boxes.won, histograms, [view], scope, len(regions), n_clusters)
+        groupings = find_groups(
+            boxes.won, histograms, [view], scope, len(regions), n_clusters, grow
+        )
         candidates = _candidates(boxes.only(fixed), groupings, views)
         return replace(candidates, yielding=tuple(range(fixed.sum())))
     if n_clusters:
         return _counted(boxes.only(fixed | sound), n_clusters)
 
-    groupings = find_groups(boxes.won, histograms, views[:MOST_VIEWS], scope, len(regions))
-    kept = sound & (boxes.columns_in(np.concatenate([[], *views])) == 0)
+    kept, first = sound & (boxes.columns_in(np.concatenate([[], *views])) == 0), views[:MOST_VIEWS]
+    groupings, alone = side_by_side(
+        lambda: find_groups(boxes.won, histograms, first, scope, len(regions), None, grow),
+        lambda: kept.all() or standing.distinct(rows, scope, regions, boxes.on_background),
+    )
     if not (explaining := kept.copy()).all():
         parted = any(node.separated for grouping in groupings for node in grouping.nodes)
         slices = fixed & parted & [not any(map(region.resembles, own)) for region in regions]
-        alone = standing.distinct(rows, scope, regions, boxes.on_background)
         kept |= alone & ~slices & ~beside.left_to_trees(boxes, groupings)
         groupings = [
             own

@@ -61,13 +61,15 @@ class _Descent:
         return replace(self, region=region, idle_rounds=0, proven=proven)
 
 
-def descend(rows: Rows, scope: Scope, seeds: Iterable[Region]) -> list[Region]:
-    """Follow all seeds at once, one count per round; return the distinct settled regions."""
+def descend(
+    rows: Rows, scope: Scope, seeds: Iterable[Region], most_steps: float = math.inf
+) -> tuple[list[Region], int]:
+    """Follow all seeds at once; return the distinct settled regions, and the steps taken."""
     batch = max(BATCH_CELLS // scope.bins.means.size, 1)
     # A seed's mass is only that of its bell's core.
     active = [_Descent(seed, scope.is_strong(seed), FOLLOWS * seed.mass) for seed in seeds]
-    settled: list[Region] = []
-    while active:
+    settled, n_steps = list[Region](), 0
+    while active and n_steps < most_steps:
         if len(active) > MAX_REGIONS:
             raise ValueError(
                 f"eps and min_samples cut the table into more than {MAX_REGIONS:,} regions; "
@@ -82,8 +84,8 @@ def descend(rows: Rows, scope: Scope, seeds: Iterable[Region]) -> list[Region]:
             for descent in going:
                 if not any(descent.region.resembles(other.region) for other in following):
                     following.append(descent)
-        active = following
-    return distinct(settled)
+        active, n_steps = following, n_steps + 1
+    return distinct(settled), n_steps
 
 
 def distinct(regions: Iterable[Region]) -> list[Region]:

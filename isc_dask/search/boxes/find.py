@@ -1,14 +1,16 @@
 """Find the clusters that stand as bumps above a background, pass by pass."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from isc_dask.model.region import Region
 from isc_dask.model.settings import Settings
-from isc_dask.search.boxes.descend import PROPOSAL_Z, descend, distinct
+from isc_dask.search.boxes.descend import PATIENCE, PROPOSAL_Z, descend, distinct
 from isc_dask.search.boxes.nesting import is_fringe, prune
 from isc_dask.search.boxes.steering import steered_windows
 from isc_dask.search.density import peaks
@@ -17,10 +19,11 @@ from isc_dask.search.density.scope import Scope
 from isc_dask.search.density.significance import N_WINDOWS, strict_z
 from isc_dask.summaries import boxes
 from isc_dask.summaries.rows import Rows
+from isc_dask.summaries.strands import side_by_side
 
 SEEDS_PER_PASS = 16
 SEEDS_PER_COLUMN = 4
-MAX_PASSES = 40
+IDLE_ROUNDS = 20  # in all, for passes that wander on slopes or find nothing
 THINNED = 0.9  # a seed is worth another try when clusters have left only this share of its rows
 LEAST_QUALITY = 0.25  # a box is 7 deviations wide, so a bell with less is outvoted even at its peak
 
@@ -52,68 +55,70 @@ def find_boxes(
     start: Sequence[Region] = (),
     faint: bool = True,
 ) -> list[Region]:
-    """Descend from `start`, then from the best bumps that are left, until a pass finds nothing.
+    """Descend from `start` and the best bumps, then from those left, until a pass finds nothing.
 
     `table` is the histograms of all rows, and `certain` its significant bumps: a rare cluster
     shows there before it does in `rows`. `faint` allows seeds that are not significant alone.
     """
-    everywhere = np.ones(scope.bins.n_columns, bool)
-    steered = steered_windows(Region(()), scope, table, everywhere, 1.0)
-    seeds = [*(Region((window,)) for window in steered), *start]
-    found = _settle(rows.derive(boxes.claim, []), scope, certain, seeds, []) if seeds else []
-    tried: list[Region] = []
-    for _ in range(MAX_PASSES):
+    steered = steered_windows(Region(()), scope, table, np.ones(scope.bins.n_columns, bool), 1.0)
+    unclaimed, tried = rows.derive(boxes.claim, []), list[Region]()
+    found = _settle(unclaimed, scope, certain, [Region((one,)) for one in steered], [])[0]
+    sampled = [replace(s, size=s.size * scope.rate, mass=s.mass * scope.rate) for s in certain]
+    left, stalled, sloped = IDLE_ROUNDS, False, False
+    while left > 2:
         # A cluster of another view shares its rows with those found, but not its columns. A faint
         # one shows only when all of their rows are out of the way.
-        found, tried = _search_unclaimed(rows, scope, certain, found, tried, whole_rows=False)
-        if not faint:
+        claims = [
+            rows.derive(boxes.claim, [r.box for r in found], whole) for whole in (False, True)
+        ]
+        counts = [partial(_free, one, scope, found) for one in claims[: 1 + faint]]
+        free, most = side_by_side(*counts), SEEDS_PER_PASS * (1 + 2 * sloped)
+        waiting = [seed for seed in sampled if not _explained(seed, [*found, *start])]
+        strong = [] if stalled else waiting + find_seeds(free[0], scope.marginals, scope.strict_z)
+        seeds = [
+            [*start, *_choose([s for s in strong if not _explained(s, start)], tried, scope, most)]
+        ]
+        tried += seeds[0][len(start) :]
+        if faint and (sloped or not seeds[0]):  # passes over slopes are slow, so both go at once
+            seeds.append(_choose(find_seeds(free[1], scope.marginals, PROPOSAL_Z), tried, scope))
+            tried += seeds[1]
+        steps = zip(claims, seeds, strict=False)
+        ends = side_by_side(
+            *(partial(_settle, a, scope, certain, b, found, left) for a, b in steps)
+        )
+        new, n_steps = distinct(r for own, _ in ends for r in own), max(n for _, n in ends)
+        sloped = n_steps > PATIENCE
+        left -= n_steps + bool(found) if sloped or not new else 0
+        stalled = not (new or start or _choose(waiting, tried, scope))
+        if stalled and len(seeds) == len(free):
             break
-        n_found = len(found)
-        found, tried = _search_unclaimed(rows, scope, certain, found, tried, whole_rows=True)
-        if len(found) == n_found:
-            break
+        found, start = found + new, ()
     return distinct(_truncate(region, scope.settings) for region in prune(rows, scope, found))
 
 
+def _free(claimed: Rows, scope: Scope, found: Sequence[Region]) -> np.ndarray:
+    if not found:
+        return scope.marginals.counts
+    return scope.bins.level_spikes(claimed.ask(boxes.count_free)[0])
+
+
 def _settle(
-    claimed: Rows, scope: Scope, certain: Sequence[Region], seeds: list[Region], found: list[Region]
-) -> list[Region]:
-    """The new clusters that these seeds lead to."""
-    regions = descend(claimed, scope, seeds)
-    new = [
-        r for r in regions if _acceptable(r, scope, certain) and not any(map(r.resembles, found))
-    ]
-    return [r for r in new if not any(is_fringe(r, other) for other in found)]
-
-
-def _search_unclaimed(
-    rows: Rows,
+    claimed: Rows,
     scope: Scope,
     certain: Sequence[Region],
+    seeds: list[Region],
     found: list[Region],
-    tried: list[Region],
-    whole_rows: bool,
-) -> tuple[list[Region], list[Region]]:
-    """Add the clusters among the rows, or else the cells, that none claims, and the seeds tried."""
-    least_z = PROPOSAL_Z if whole_rows else scope.strict_z
-    sampled = [
-        replace(seed, size=seed.size * scope.rate, mass=seed.mass * scope.rate) for seed in certain
-    ]
-    for _ in range(MAX_PASSES):
-        claimed = rows.derive(boxes.claim, [region.box for region in found], whole_rows)
-        waiting = [seed for seed in sampled if not _explained(seed, found)]
-        seeds = _choose(waiting, tried, scope)
-        if len(seeds) < SEEDS_PER_PASS:
-            left = scope.bins.level_spikes(claimed.ask(boxes.count_free)[0])
-            seeds = _choose(seeds + find_seeds(left, scope.marginals, least_z), tried, scope)
-        new = _settle(claimed, scope, certain, seeds, found)
-        found, tried = found + new, tried + seeds
-        if not (new or _choose(waiting, tried, scope)):
-            break
-    return found, tried
+    most_steps: float = math.inf,
+) -> tuple[list[Region], int]:
+    """The new clusters that these seeds lead to, and the steps that it took."""
+    regions, n_steps = descend(claimed, scope, seeds, most_steps)
+    new = [r for r in regions if _acceptable(r, scope, certain)]
+    return [r for r in new if not any(r.resembles(o) or is_fringe(r, o) for o in found)], n_steps
 
 
-def _choose(candidates: Sequence[Region], tried: Sequence[Region], scope: Scope) -> list[Region]:
+def _choose(
+    candidates: Sequence[Region], tried: Sequence[Region], scope: Scope, most: int = SEEDS_PER_PASS
+) -> list[Region]:
     """The first few seeds that are new, and that the user's choices for level 1 allow."""
     settings, chosen, earlier = scope.settings, list[Region](), defaultdict(list)
     allowed, least = settings.seedable(), settings.least_rows(1) * scope.rate
@@ -128,7 +133,7 @@ def _choose(candidates: Sequence[Region], tried: Sequence[Region], scope: Scope)
             and not any(map(seed.resembles, failed + chosen))
         ):
             chosen.append(seed)
-            if len(chosen) == SEEDS_PER_PASS:
+            if len(chosen) == most:
                 break
     return chosen
 

@@ -14,6 +14,7 @@ from isc_dask.search.density.scope import Scope
 from isc_dask.search.density.significance import strict_z
 from isc_dask.summaries.boxes import claim, count_free, count_shared
 from isc_dask.summaries.rows import Rows
+from isc_dask.summaries.strands import side_by_side
 
 LEAST_OWN = 0.1  # a parent with fewer rows of its own is only its children's fringe
 OFFSET = 3.0  # times their summed deviations, two bells may differ in a column; half that overall
@@ -24,6 +25,12 @@ def shared_rows(rows: Rows, regions: Sequence[Region]) -> np.ndarray:
     if not regions:
         return np.zeros((0, 0), int)
     return rows.ask(count_shared, [region.box for region in regions])
+
+
+def shared_and_free(rows: Rows, regions: Sequence[Region], boxes: Sequence[np.ndarray]) -> list:
+    """In one round: `shared_rows` of the regions, and `count_free` outside the boxes."""
+    claimed = rows.derive(claim, boxes)
+    return side_by_side(lambda: shared_rows(rows, regions), lambda: claimed.ask(count_free))
 
 
 def _lies_in(inner: Mapping[int, Window], outer: Sequence[Window]) -> bool:
@@ -121,8 +128,7 @@ def prune(rows: Rows, scope: Scope, regions: Sequence[Region]) -> list[Region]:
     if not contains.any():
         return regions
     outermost = [region.box for region in compress(regions, contains.sum(axis=0) == 0)]
-    background = rows.derive(claim, outermost).ask(count_free)[0]
-    shared = shared_rows(rows, regions)
+    shared, (background, _) = shared_and_free(rows, regions, outermost)
     alive = np.ones(len(regions), bool)
     totals = background[:, :-1].sum(axis=1)
     for parent, child in np.argwhere(contains).tolist():

@@ -9,8 +9,8 @@ from scipy.special import ndtr
 from isc_dask.model.assigner import STRAY, BoxTables
 from isc_dask.model.bins import Bins
 from isc_dask.model.region import Region
+from isc_dask.search.boxes import nesting
 from isc_dask.search.density.scope import Scope
-from isc_dask.summaries import boxes
 from isc_dask.summaries.rows import Rows
 
 SMOOTHING = 15  # bins over which the background is averaged
@@ -37,9 +37,7 @@ def _background(free: np.ndarray, regions: Sequence[Region], bins: Bins) -> np.n
     return (np.maximum(smooth, 1e-9) / smooth.sum(axis=1, keepdims=True))[places]
 
 
-def box_tables(
-    rows: Rows, scope: Scope, regions: Sequence[Region], overlaps: np.ndarray
-) -> BoxTables:
+def box_tables(rows: Rows, scope: Scope, regions: Sequence[Region]) -> BoxTables:
     """Each window scores log(bell / background); a missing value scores nothing."""
     bins = scope.bins
     windows = [window for region in regions for window in region.windows]
@@ -47,10 +45,10 @@ def box_tables(
     scores = np.zeros((len(windows), bins.missing + 1), np.float32)
     spans = np.array([window[:3] for window in windows], np.int64).reshape(-1, 3)
     if not regions:
-        return BoxTables(starts, spans, scores, np.zeros(0, np.float32), overlaps)
+        return BoxTables(starts, spans, scores, np.zeros(0, np.float32), np.zeros((0, 0), bool))
 
-    claimed = rows.derive(boxes.claim, [region.box for region in regions])
-    free, n_noise = claimed.ask(boxes.count_free)
+    shared, (free, n_noise) = nesting.shared_and_free(rows, regions, [r.box for r in regions])
+    overlaps = nesting.overlaps(regions, shared, scope.marginals.n_rows)
     columns = spans[:, 0]
     means, sds = np.array([(window.mean, window.sd) for window in windows]).T[:, :, None]
     offsets = np.clip(bins.edges[columns] - means, -40 * sds, 40 * sds)

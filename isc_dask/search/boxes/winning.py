@@ -7,7 +7,6 @@ from itertools import compress
 import numpy as np
 
 from isc_dask.model.region import Region
-from isc_dask.search.boxes import nesting
 from isc_dask.search.boxes.odds import box_tables
 from isc_dask.search.boxes.standing import on_background
 from isc_dask.search.density.scope import Scope
@@ -20,17 +19,18 @@ class Boxes:
 
     def __init__(self, rows: Rows, thinned: Rows, scope: Scope, regions: Sequence[Region]) -> None:
         self.rows, self.thinned, self.scope, self.regions = rows, thinned, scope, list(regions)
-        shared = nesting.shared_rows(rows, regions)
-        overlaps = nesting.overlaps(regions, shared, scope.marginals.n_rows)
-        self.tables = box_tables(rows, scope, regions, overlaps)
+        self.tables = box_tables(rows, scope, regions)
         self.won = thinned.derive(winners.pick_winners, winners.BoxPicker(self.tables))
+        self._counted: np.ndarray | None = None
 
-    @cached_property
+    @property
     def histograms(self) -> np.ndarray:
         """By box, and last of the rows that none wins."""
-        return self.won.ask(winners.count_by_winner, len(self.regions))
+        if self._counted is None:  # a cached_property would hold a lock while its round is out
+            self._counted = self.won.ask(winners.count_by_winner, len(self.regions))
+        return self._counted
 
-    @cached_property
+    @property
     def everyone(self) -> np.ndarray:
         return self.histograms.sum(axis=0)
 

@@ -1,6 +1,6 @@
 """Grow a tree in each view, and say which columns make each of its groups."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,7 @@ from isc_dask.model.assigner import Tree
 from isc_dask.search.density.scope import Scope
 from isc_dask.search.nodes import Node
 from isc_dask.search.trees.gates import add_gates
-from isc_dask.search.trees.grow import divide
+from isc_dask.search.trees.grow import Division, divide
 from isc_dask.search.trees.space import reduced, scaled_view
 from isc_dask.summaries import sample
 from isc_dask.summaries.points import FIGURE_COLUMNS, place_in_each
@@ -19,6 +19,7 @@ from isc_dask.summaries.winners import Won
 
 LONE = 0.1  # of a peak: groups with less between them lie in empty space
 DISTINCT = 0.3  # Kuiper's distance between two bells 0.8 deviations apart
+Grow = Callable[..., list[Division | None]]  # does as `grow_trees` does
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,16 @@ def _count_groups(shard: Won, trees: Sequence[Tree], n_boxes: int) -> tuple:
     return tuple(answers)
 
 
+def grow_trees(
+    won: Rows, histograms: np.ndarray, views: list, scope: Scope, n_groups: int | None
+) -> list[Division | None]:
+    scaled = [reduced(scaled_view(view, histograms, scope.bins)) for view in views]
+    spaces = together(won.derive(_once_each, len(views)), scaled)
+    least_rows = max(scope.least_rows, scope.settings.least_rows(1).min() * scope.rate)
+    placed = won.derive(_placed, [view.space for view in spaces])
+    return together(placed, [divide(view, histograms, least_rows, n_groups) for view in spaces])
+
+
 def find_groups(
     won: Rows,
     histograms: np.ndarray,
@@ -62,17 +73,14 @@ def find_groups(
     scope: Scope,
     n_boxes: int,
     n_groups: int | None = None,
+    grow: Grow = grow_trees,
 ) -> list[Grouping]:
     """The views share their rounds. Those without groups are left out."""
     # The order of the table's columns must not matter, and random starts would notice it.
     views = [view for view in views if len(view)]
     signatures = scope.bins.signatures(histograms)
     views = [view[signatures[view].argsort(kind="stable")] for view in views]
-    scaled = [reduced(scaled_view(view, histograms, scope.bins)) for view in views]
-    spaces = together(won.derive(_once_each, len(views)), scaled)
-    least_rows = max(scope.least_rows, scope.settings.least_rows(1).min() * scope.rate)
-    placed = won.derive(_placed, [view.space for view in spaces])
-    found = together(placed, [divide(view, histograms, least_rows, n_groups) for view in spaces])
+    found = grow(won, histograms, views, scope, n_groups)
     if not (divisions := [division for division in found if division]):
         return []
     groupings = []

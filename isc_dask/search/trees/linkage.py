@@ -12,7 +12,7 @@ from isc_dask.search.trees.pieces import FEWEST_ROWS, Graph
 SURE = 4.7  # evidence for a valley that about 1 in 50 figures without one reaches
 EVIDENCE = 3.7  # will do for the others, once one valley is sure
 DEPTH = 0.9  # of the lower peak, that a valley must be under
-IMB, DO, CE, FW, GA = .3, 1., 4.5, .7, 1.
+IMB, DO, CE, FW, GA = 0.3, 1.0, 4.5, 0.7, 1.0
 WIDE = 2.0  # radii that it must span in many columns, where real classes are full of lumps
 PIECE_ROWS = 12  # a piece of more rows is no more evidence
 # In an affinity: of the density, so that cores form first, and of the sizes that it is divided by.
