@@ -465,7 +465,7 @@ class ISC(ClusterMixin, TransformerMixin, BaseEstimator):
     def _fit(
         self, table: Table, previous: Fitted | None, progress: Callable[[str], None] | None
     ) -> Self:
-        settings = parameters.resolve(self.get_params(), table.columns)
+        settings = parameters.resolve(self.get_params(), table.columns, table.reading)
         with announcing_compilation(_log.warning):
             return self._adopt(*fit_table(table, settings, previous, progress or _log.debug))
 

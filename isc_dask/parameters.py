@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from isc_dask.model.reading import Reading
 from isc_dask.model.settings import FEWEST_ROWS, Settings
 
 STRATEGIES = ("merge", "exact")
@@ -97,7 +98,31 @@ def _check_included(settings: Settings, names: Sequence[str]) -> None:
             raise ValueError(f"{wish}, but the deepest level is {settings.max_dimensions}.")
 
 
-def resolve(parameters: Mapping[str, Any], names: Sequence[str]) -> Settings:
+def _by_marker(parameters: Mapping[str, Any], names: Sequence[str], reading: Reading) -> dict:
+    """The parameters, with each detector's name replaced by those of its columns."""
+
+    def meant(given: Any) -> list:
+        if _is_list(given):
+            return [column for one in given for column in meant(one)]
+        return reading.columns_called(given, names) if isinstance(given, str) else [given]
+
+    def by_column(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {column: own for name, own in value.items() for column in meant(name)}
+        return list(map(by_column, value)) if _is_list(value) else value
+
+    renamed = {name: by_column(parameters[name]) for name in ("eps", "min_samples")}
+    for name in ("include", "exclude"):
+        if isinstance(parameters[name], Mapping):
+            renamed[name] = {level: meant(given) for level, given in parameters[name].items()}
+    return {**parameters, **renamed}
+
+
+def resolve(
+    parameters: Mapping[str, Any], names: Sequence[str], reading: Reading | None = None
+) -> Settings:
+    if reading is not None and reading.detectors:
+        parameters = _by_marker(parameters, names, reading)
     if not isinstance(parameters["strategy"], str) or parameters["strategy"] not in STRATEGIES:
         raise ValueError(f"strategy must be 'merge' or 'exact'; got {parameters['strategy']!r}.")
     if not isinstance(parameters["align_sites"], bool | np.bool_):

@@ -59,7 +59,7 @@ class Stepper:
     _settings: Settings
 
     def __init__(self, X: Any, **params: Any) -> None:
-        table = as_table(X)
+        self._table = table = as_table(X)
         self.columns = table.columns
         self._params = deepcopy(params)
         settings = self._resolve(params)
@@ -296,7 +296,7 @@ class Stepper:
         return parameters.with_choices(self._params, chosen, self._deepest)
 
     def _resolve(self, params: dict[str, Any]) -> Settings:
-        return parameters.resolve(ISC(**params).get_params(), self.columns)
+        return parameters.resolve(ISC(**params).get_params(), self.columns, self._table.reading)
 
     def _counts_for(self, settings: Settings) -> Counts:
         """The first survey if it will do, or else a finer one."""

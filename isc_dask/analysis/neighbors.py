@@ -73,7 +73,7 @@ def _as_rows(query: Any) -> tuple[Any, bool]:
 
 
 def _query_values(fitted: Fitted, rows: Any) -> np.ndarray:
-    table = as_table(rows, columns=fitted.columns, named=fitted.named)
+    table = as_table(rows, columns=fitted.columns, named=fitted.named, reading=fitted.reading)
     if fitted.alignment is not None and table.parts[0].site is None:
         raise ValueError(
             'This model\'s sites are aligned, so give the query as {"site name": row}.'

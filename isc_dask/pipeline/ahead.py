@@ -16,7 +16,7 @@ from isc_dask.search.boxes.descend import PATIENCE
 from isc_dask.search.clusters import find_clusters
 from isc_dask.search.density.scope import Scope
 from isc_dask.search.nodes import Candidates
-from isc_dask.search.trees.find import Grow, grow_trees
+from isc_dask.search.trees.find import grow_trees
 from isc_dask.search.trees.grow import Division
 from isc_dask.summaries.rows import Rows
 from isc_dask.summaries.strands import side_by_side, sit_out
@@ -40,22 +40,23 @@ class _WhileWanted:
         return replace(self, rows=self.rows.derive(change, *arguments))
 
 
-def _keys(histograms: np.ndarray, views: Sequence[np.ndarray], n_groups: int | None) -> list[tuple]:
+def _keys(histograms: np.ndarray, views: Sequence[np.ndarray], options: tuple) -> list[tuple]:
     """All that a tree depends on, for each view."""
-    return [(view.tobytes(), histograms[view].tobytes(), n_groups) for view in views]
+    return [(view.tobytes(), histograms[view].tobytes(), options) for view in views]
 
 
 class _Ahead:
     def __init__(self) -> None:
-        self.wanted = True
+        self.started, self.wanted = False, True
         self.begun: list[tuple] = []
         self.grown: dict[tuple, Division | None] = {}
 
     def run(self, rows: Rows, thinned: Rows, scope: Scope) -> None:
         # Where boxes explain a table they are found by then, and it is spared the trees' cost.
-        for _ in range(PATIENCE):
+        for _ in range(PATIENCE + 1):
             if self.wanted:
                 sit_out()
+        self.started = True
         if self.wanted:
             with suppress(_UnwantedError):
                 thinned = _WhileWanted(thinned, lambda: self.wanted)
@@ -63,35 +64,37 @@ class _Ahead:
                 find_clusters(rows, thinned, scope, none, none, self._begin)
 
     def _begin(
-        self, won: Rows, histograms: np.ndarray, views: list, scope: Scope, n_groups: int | None
+        self, won: Rows, histograms: np.ndarray, views: list, scope: Scope, *options: Any
     ) -> list[Division | None]:
-        self.begun = _keys(histograms, views, n_groups)
-        divisions = grow_trees(won, histograms, views, scope, n_groups)
+        self.begun = _keys(histograms, views, options)
+        divisions = grow_trees(won, histograms, views, scope, *options)
         self.grown = dict(zip(self.begun, divisions, strict=True))
         raise _UnwantedError
 
     def grow(
-        self, won: Rows, histograms: np.ndarray, views: list, scope: Scope, n_groups: int | None
+        self, won: Rows, histograms: np.ndarray, views: list, scope: Scope, *options: Any
     ) -> list[Division | None]:
-        keys = _keys(histograms, views, n_groups)
+        keys = _keys(histograms, views, options)
         others = [at for at, key in enumerate(keys) if key not in self.begun]
         self.wanted = len(others) < len(keys)
-        divisions = grow_trees(won, histograms, [views[at] for at in others], scope, n_groups)
+        divisions = grow_trees(won, histograms, [views[at] for at in others], scope, *options)
         while self.wanted and not self.grown:
             sit_out()
         grown = self.grown | {keys[at]: one for at, one in zip(others, divisions, strict=True)}
         return [grown[key] for key in keys]
 
 
-def with_trees_ahead(
-    search: Callable[[Grow], Candidates], rows: Rows, thinned: Rows, scope: Scope
+def find_with_trees_ahead(
+    rows: Rows, thinned: Rows, scope: Scope, find_regions: Callable[[], tuple[list, list]]
 ) -> Candidates:
-    """`search(grow_trees)`, in fewer rounds."""
+    """`find_clusters` with the two lists of boxes that `find_regions` gives, in fewer rounds."""
     ahead = _Ahead()
 
-    def lead() -> Candidates:
-        candidates = search(ahead.grow)
+    def search() -> Candidates:
+        regions, own = find_regions()
+        ahead.wanted = ahead.started
+        candidates = find_clusters(rows, thinned, scope, regions, own, ahead.grow)
         ahead.wanted = False
         return candidates
 
-    return side_by_side(lead, lambda: ahead.run(rows, thinned, scope))[0]
+    return side_by_side(search, lambda: ahead.run(rows, thinned, scope))[0]

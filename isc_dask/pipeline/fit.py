@@ -9,12 +9,13 @@ import numpy as np
 from isc_dask.backends import apply
 from isc_dask.backends.backend import Backend
 from isc_dask.backends.connect import connect
-from isc_dask.backends.layout import with_known_chunks
+from isc_dask.backends.layout import ask_first_block, with_known_chunks
 from isc_dask.backends.threads import one_blas_thread
 from isc_dask.describing import describe, identity, levels
 from isc_dask.describing.past import Past
 from isc_dask.describing.summary import summarise
 from isc_dask.describing.thresholds import for_users_files
+from isc_dask.io.placeholders import placeholder_notes, suspects
 from isc_dask.labelling.labeller import Labeller
 from isc_dask.model.cluster import SubspaceCluster
 from isc_dask.model.fitted import Fitted
@@ -47,6 +48,8 @@ def fit_table(
     The leaves are None if the model has no tree to cut finer.
     """
     table = with_known_chunks(table)
+    seen = [ask_first_block(part, suspects) for part in table.parts if part.in_place]
+    table = replace(table, notes=table.notes + placeholder_notes(table.columns, seen))
     with naming_infinities(table.columns), one_blas_thread():
         alignment = align.estimate(table, previous) if settings.align_sites else None
         table = align.aligned(table, alignment)

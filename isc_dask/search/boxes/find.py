@@ -5,16 +5,18 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain, repeat
 
 import numpy as np
 
+from isc_dask.kernels.bell import PURE
 from isc_dask.model.region import Region
 from isc_dask.model.settings import Settings
 from isc_dask.search.boxes.descend import PATIENCE, PROPOSAL_Z, descend, distinct
 from isc_dask.search.boxes.nesting import is_fringe, prune
 from isc_dask.search.boxes.steering import steered_windows
 from isc_dask.search.density import peaks
-from isc_dask.search.density.marginals import Marginals
+from isc_dask.search.density.marginals import WHOLE, Marginals
 from isc_dask.search.density.scope import Scope
 from isc_dask.search.density.significance import N_WINDOWS, strict_z
 from isc_dask.summaries import boxes
@@ -23,7 +25,7 @@ from isc_dask.summaries.strands import side_by_side
 
 SEEDS_PER_PASS = 16
 SEEDS_PER_COLUMN = 4
-IDLE_ROUNDS = 20  # in all, for passes that wander on slopes or find nothing
+MOST_ROUNDS = 20  # for one pass, and for all together while they meet slopes or nothing
 THINNED = 0.9  # a seed is worth another try when clusters have left only this share of its rows
 LEAST_QUALITY = 0.25  # a box is 7 deviations wide, so a bell with less is outvoted even at its peak
 
@@ -62,37 +64,35 @@ def find_boxes(
     """
     steered = steered_windows(Region(()), scope, table, np.ones(scope.bins.n_columns, bool), 1.0)
     unclaimed, tried = rows.derive(boxes.claim, []), list[Region]()
-    found = _settle(unclaimed, scope, certain, [Region((one,)) for one in steered], [])[0]
+    found = _settle(scope, certain, [], math.inf, unclaimed, [Region((w,)) for w in steered])[0]
     sampled = [replace(s, size=s.size * scope.rate, mass=s.mass * scope.rate) for s in certain]
-    left, stalled, sloped = IDLE_ROUNDS, False, False
-    while left > 2:
+    n_rounds, n_left, stalled, slow = 0, MOST_ROUNDS, False, False
+    while n_left > 2:
         # A cluster of another view shares its rows with those found, but not its columns. A faint
         # one shows only when all of their rows are out of the way.
-        claims = [
-            rows.derive(boxes.claim, [r.box for r in found], whole) for whole in (False, True)
-        ]
-        counts = [partial(_free, one, scope, found) for one in claims[: 1 + faint]]
-        free, most = side_by_side(*counts), SEEDS_PER_PASS * (1 + 2 * sloped)
-        waiting = [seed for seed in sampled if not _explained(seed, [*found, *start])]
+        held = [region.box for region in found]
+        claims = [rows.derive(boxes.claim, held, whole) for whole in (False, True)[: 1 + faint]]
+        free = side_by_side(*(partial(_free, claimed, scope, found) for claimed in claims))
+        waiting = [seed for seed in sampled if not _explained(seed, found)]
         strong = [] if stalled else waiting + find_seeds(free[0], scope.marginals, scope.strict_z)
-        seeds = [
-            [*start, *_choose([s for s in strong if not _explained(s, start)], tried, scope, most)]
-        ]
-        tried += seeds[0][len(start) :]
-        if faint and (sloped or not seeds[0]):  # passes over slopes are slow, so both go at once
-            seeds.append(_choose(find_seeds(free[1], scope.marginals, PROPOSAL_Z), tried, scope))
-            tried += seeds[1]
-        steps = zip(claims, seeds, strict=False)
-        ends = side_by_side(
-            *(partial(_settle, a, scope, certain, b, found, left) for a, b in steps)
-        )
-        new, n_steps = distinct(r for own, _ in ends for r in own), max(n for _, n in ends)
-        sloped = n_steps > PATIENCE
-        left -= n_steps + bool(found) if sloped or not new else 0
+        strong = [seed for seed in strong if not _explained(seed, start)]
+        seeds = [_choose(strong, tried, scope, SEEDS_PER_PASS * (1 + 2 * slow))]
+        if faint and not start and (slow or not seeds[0] or (found and not waiting)):
+            faintest = find_seeds(free[1], scope.marginals, PROPOSAL_Z)
+            seeds.append(_choose(faintest, tried + seeds[0], scope))
+        tried += chain(*seeds)
+        seeds[0][:0] = start
+        settle = partial(_settle, scope, certain, found, n_left - bool(found))
+        ends = side_by_side(*map(partial, repeat(settle), claims, seeds))
+        new, n_steps = distinct(chain(*(own for own, _ in ends))), max(n for _, n in ends)
         stalled = not (new or start or _choose(waiting, tried, scope))
-        if stalled and len(seeds) == len(free):
+        if stalled and len(seeds) == len(claims):
             break
+        n_rounds, slow = n_rounds + n_steps + bool(found), slow or n_steps > PATIENCE
         found, start = found + new, ()
+        # Slopes give box after box that a tree describes better, so their passes are rationed.
+        clear = sum(region.quality >= PURE for region in found) > WHOLE * len(found)
+        n_left = MOST_ROUNDS - n_rounds * (not clear and (slow or not new))
     return distinct(_truncate(region, scope.settings) for region in prune(rows, scope, found))
 
 
@@ -103,12 +103,12 @@ def _free(claimed: Rows, scope: Scope, found: Sequence[Region]) -> np.ndarray:
 
 
 def _settle(
-    claimed: Rows,
     scope: Scope,
     certain: Sequence[Region],
-    seeds: list[Region],
     found: list[Region],
-    most_steps: float = math.inf,
+    most_steps: float,
+    claimed: Rows,
+    seeds: list[Region],
 ) -> tuple[list[Region], int]:
     """The new clusters that these seeds lead to, and the steps that it took."""
     regions, n_steps = descend(claimed, scope, seeds, most_steps)

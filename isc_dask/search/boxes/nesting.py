@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import combinations, compress
+from itertools import combinations, compress, product
 
 import numpy as np
 
@@ -107,6 +107,10 @@ def _unite_twins(rows: Rows, regions: Sequence[Region]) -> list[Region]:
         if not (regions[a].steered or regions[b].steered)
         and 2 * len(regions[a].columns & regions[b].columns)
         > len(regions[a].columns | regions[b].columns)
+        and all(
+            (v.low <= w.high and w.low <= v.high) or v.column != w.column
+            for v, w in product(regions[a].windows, regions[b].windows)
+        )
     ]
     shared, gone = shared_rows(rows, regions) if pairs else np.zeros((0, 0)), set()
     for a, b in pairs:
