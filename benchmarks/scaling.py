@@ -68,7 +68,39 @@ def _drain_transfers(dask_worker: Any) -> int:
     return size
 
 
+def populations(n_rows: int, n_columns: int, chunks: int) -> da.Array:
+    """Like cytometry: 12 populations of falling size, with skewed markers that are on or off."""
+    rng = np.random.default_rng(0)
+    bright = np.where(rng.random((12, n_columns)) < 0.3, rng.uniform(2, 5, (12, n_columns)), 0)
+    shares = 0.7 ** np.arange(12)
+
+    def block(block_id: tuple[int, int]) -> np.ndarray:
+        rng = np.random.default_rng([1, block_id[0]])
+        levels = bright[rng.choice(12, chunks, p=shares / shares.sum())]
+        dyes = np.sinh(levels) * rng.lognormal(rng.normal(0, 0.3, (chunks, 1)), 0.4, levels.shape)
+        return np.arcsinh(dyes + rng.normal(0, 0.5, levels.shape)).astype(np.float32)
+
+    layout = ((chunks,) * (n_rows // chunks), (n_columns,))
+    return da.map_blocks(block, chunks=layout, meta=np.empty((0, 0), np.float32))
+
+
+def rounds(scale: float) -> Iterator[Figure]:
+    def counted(X: Any) -> int:
+        sites = dict(zip("abcd", np.array_split(np.asarray(X), 4), strict=True))
+        return ISC().fit(sites).traffic_["a"].rounds
+
+    n_rows = max(int(1e5 * scale), 2000)
+    each = [counted(planted(n_rows, 20, random_state=seed)[0]) for seed in range(10)]
+    yield Figure("rounds on four sites: most of ten planted tables", max(each), most=15)
+    yield Figure("  cytometry-like", counted(populations(n_rows, 40, n_rows)), most=35)
+
+
 def traffic(scale: float) -> Iterator[Figure]:
+    yield from _traffic("planted", lambda n, chunks: planted(n, COLUMNS, chunks=chunks)[0], scale)
+    yield from _traffic("cytometry-like", lambda n, chunks: populations(n, 40, chunks), scale)
+
+
+def _traffic(kind: str, table: Callable[[int, int], da.Array], scale: float) -> Iterator[Figure]:
     names, totals = list("abcdefgh"), []
     with (
         dask.config.set({"distributed.admin.low-level-log-length": None}),
@@ -76,7 +108,7 @@ def traffic(scale: float) -> Iterator[Figure]:
     ):
         for n_rows in (int(1e6 * scale), int(1e7 * scale)):
             each = n_rows // len(names)
-            X = planted(n_rows, COLUMNS, chunks=min(each, BLOCK_ROWS))[0]
+            X = table(n_rows, min(each, BLOCK_ROWS))
             sites = {name: X[at * each : (at + 1) * each] for at, name in enumerate(names)}
             client.run(_drain_transfers)
             before = psutil.net_io_counters(pernic=True)["lo"].bytes_sent
@@ -85,12 +117,12 @@ def traffic(scale: float) -> Iterator[Figure]:
             logged = sum(client.run(_drain_transfers).values())
             sent = sum(site.bytes_sent for site in by_site)
             totals.append(sent + sum(site.bytes_received for site in by_site))
-            yield Figure(f"{n_rows:,} rows: MB in traffic_, both ways", totals[-1] / 1e6)
+            yield Figure(f"{kind}, {n_rows:,} rows: MB in traffic_, both ways", totals[-1] / 1e6)
             yield Figure("  of which sent by sites", sent / 1e6)
             yield Figure("  rounds", max(site.rounds for site in by_site))
             yield Figure("  bytes in the worker's own log / bytes_sent", logged / sent, most=1.1)
             yield Figure("  MB on loopback, where each message crosses twice", loopback / 1e6)
-    yield Figure("traffic, % of the table's bytes", 100 * totals[1] / X.nbytes, most=1)
+    yield Figure("traffic, % of the table's bytes", 100 * totals[1] / X.nbytes, most=0.5)
     yield Figure("traffic / traffic at a tenth of the rows", totals[1] / totals[0], most=1.5)
 
 
@@ -191,7 +223,7 @@ def partial_fit(scale: float) -> Iterator[Figure]:
 
 CASES = {
     case.__name__: case
-    for case in (traffic, out_of_core, growth, rare, workers, kills, partial_fit)
+    for case in (rounds, traffic, out_of_core, growth, rare, workers, kills, partial_fit)
 }
 
 

@@ -135,6 +135,10 @@ def _telling_columns(counts: np.ndarray, view: np.ndarray) -> list[tuple[int, ..
         distances = kuiper_distances(group, everyone)
         order = np.argsort(-distances, kind="stable")
         if len(view) > FIGURE_COLUMNS:
-            order = order[: max(np.sum(distances >= max(DISTINCT, distances.max() / 2)), 1)]
+            order = order[
+                : np.sum(
+                    distances >= np.median([DISTINCT, *distances.max() * np.array([0.5, 0.75])])
+                )
+            ]
         telling.append(tuple(view[order].tolist()))
     return telling
