@@ -4,6 +4,7 @@ import os
 import signal
 import time
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 from unittest import mock
 
@@ -13,11 +14,14 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+import zarr
 from dask.utils import key_split
 from distributed import Client, Nanny, Scheduler, SchedulerPlugin, SpecCluster
+from figures import correlated_groups
 from numpy.testing import assert_array_equal
+from sklearn.datasets import load_wine, make_moons
 
-from isc_dask import ISC
+from isc_dask import ISC, read_table
 from isc_dask.backends import placement
 from isc_dask.backends.placement import SiteError
 from isc_dask.datasets import make_subspace_clusters
@@ -137,6 +141,45 @@ def test_merge_gives_the_labels_and_site_reports_of_threads(client, n_blocks):
     model = ISC().fit(table)
     assert_array_equal(model.labels_, local.labels_)
     assert model.sites_ == local.sites_
+
+
+TREES = {
+    "figure": lambda: make_moons(3000, noise=0.06, random_state=0)[0],
+    "groups": lambda: correlated_groups(np.random.default_rng(0))[0],
+    "wine": lambda: load_wine().data,
+}
+
+
+@pytest.mark.parametrize("kind", TREES)
+def test_exact_trees_are_those_of_one_array(client, kind):
+    table = TREES[kind]()
+    pooled = ISC(strategy="exact").fit(table)
+    assert pooled.fitted_.assigner.trees
+    model = ISC(strategy="exact").fit(da.from_array(table, chunks=(len(table) // 5, -1)))
+    assert_array_equal(model.labels_.compute(), pooled.labels_)
+    assert model.clusters_ == pooled.clusters_
+
+
+def test_trees_at_pinned_sites_take_the_rounds_that_threads_count(client):
+    table = TREES["groups"]()
+    with dask.config.set(scheduler="threads"):
+        local = ISC().fit({"north": table[:1000], "south": table[1000:]})
+    sites = {"north": guarded("north", table[:1000]), "south": guarded("south", table[1000:])}
+    with mock.patch.object(client, "gather", wraps=client.gather) as gather:
+        model = ISC().fit(sites)
+    assert model.fitted_.assigner.trees
+    assert_array_equal(model.labels_.compute(), local.labels_)
+    assert model.sites_ == local.sites_
+    assert model.traffic_["north"].rounds == local.traffic_["north"].rounds == gather.call_count
+
+
+def test_a_zarr_site_looks_for_placeholders_in_its_own_rows(client, tmp_path):
+    rows = np.r_[np.full((5, 8), -999.0), X[:3000]]
+    zarr.create_array(tmp_path / "south.zarr", data=rows)
+    table = read_table(tmp_path / "south.zarr")
+    (part,) = table.parts
+    table = replace(table, parts=(replace(part, values=guarded("south", rows)),))
+    assert "-999 looks like a placeholder" in ISC().fit({"south": table}).notes_[0]
 
 
 def test_many_named_sites_answer_through_a_tree(client, monkeypatch):

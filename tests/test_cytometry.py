@@ -167,6 +167,23 @@ def test_detectors_still_name_columns_in_options(save):
     assert read_table(path, arcsinh={"PE-A": 9}).reading.cofactors == {"CD4": 150, "CD8": 9}
 
 
+def test_detectors_name_columns_in_parameters(save):
+    table = read_table(save(tube()))
+
+    def steered(first, second):
+        choices = {"eps": [{first: 0.3}], "include": {2: second}, "exclude": {3: [second]}}
+        return ISC(**choices).fit(table).clusters_
+
+    assert steered("FITC-A", "PE-A") == steered("CD4", "CD8") != ISC().fit(table).clusters_
+
+
+def test_a_query_is_read_on_the_models_scale(save):
+    table = read_table(save(tube()))
+    found = ISC().fit(table).neighbors(table, values_of(table)[7], cluster=0, n_neighbors=1)
+    assert found.indices.item() == 7
+    assert found.distances.item() == pytest.approx(0, abs=1e-5)
+
+
 def test_the_cofactor_leaves_unstained_cells_one_peak(save):
     cofactors = read_table(save(tube())).reading.cofactors
     assert cofactors == {"CD4": 150, "CD8": pytest.approx(2 * 400, rel=0.1)}

@@ -135,6 +135,13 @@ def test_reading_a_zarr_site_touches_none_of_its_rows(tmp_path):
     assert "-999 looks like a placeholder in 'b'" in placeholder_notes("ab", [suspects(rows)])[0]
 
 
+def test_the_fit_points_out_a_zarr_sites_placeholders(tmp_path):
+    rows = np.vstack([PLAIN, [[0.5, -999]] * 3])
+    zarr.create_array(tmp_path / "site.zarr", data=rows, attributes={"columns": ["a", "b"]})
+    model = ISC().fit(read_table(tmp_path / "site.zarr"))
+    assert "-999 looks like a placeholder in 'b'" in model.notes_[0]
+
+
 def test_archives_of_numpy_and_scipy(tmp_path):
     scipy.sparse.save_npz(tmp_path / "sparse.npz", scipy.sparse.csc_array(PLAIN.to_numpy()))
     assert_array_equal(values_of(read_table(tmp_path / "sparse.npz")), PLAIN)

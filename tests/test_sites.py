@@ -7,13 +7,16 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
+from figures import correlated_groups
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_digits, make_moons
 from sklearn.metrics import adjusted_rand_score
 
 from isc_dask import ISC
 from isc_dask.backends.placement import SiteError
 from isc_dask.backends.wire import pack, unpack
 from isc_dask.datasets import make_subspace_clusters
+from isc_dask.pipeline import ahead
 
 X, y, _ = make_subspace_clusters(15_000, 8, n_clusters=3, random_state=0)
 
@@ -40,6 +43,29 @@ def test_exact_labels_ignore_the_sites(scheduler):
     with dask.config.set(scheduler=scheduler):
         for table in (split(X), da.from_array(X, chunks=(400, 3))):
             assert_array_equal(ISC(strategy="exact").fit(table).labels_, pooled)
+
+
+TREES = {
+    "figure": lambda: make_moons(3000, noise=0.06, random_state=0)[0],
+    "groups": lambda: correlated_groups(np.random.default_rng(0))[0],
+    "digits": lambda: load_digits().data,
+}
+
+
+@pytest.mark.parametrize("kind", TREES)
+def test_exact_trees_ignore_the_sites_and_take_few_rounds(kind):
+    table = TREES[kind]()
+    table = table[table[:, table.shape[1] // 2].argsort()]
+    pooled, model = (ISC(strategy="exact").fit(one) for one in (table, split(table, 4)))
+    assert pooled.fitted_.assigner.trees
+    assert_array_equal(model.labels_, pooled.labels_)
+    assert model.traffic_["a"].rounds <= 35
+    assert ISC().fit(split(table, 4)).traffic_["a"].rounds <= 35
+
+
+def test_planted_clusters_take_few_rounds_and_start_no_tree(monkeypatch):
+    monkeypatch.setattr(ahead._Ahead, "_begin", lambda *_: pytest.fail("a tree was begun"))
+    assert ISC().fit(split(X, 4)).traffic_["a"].rounds <= 15
 
 
 def test_each_site_reports_what_became_of_its_clusters():
@@ -126,6 +152,8 @@ def test_arrays_cross_the_wire_unchanged(dtype):
         small,
         np.sort(small),
         grid.T,
+        grid[:, :20],
+        np.where(np.tri(20), grid[:, :20], grid[:, :20].T),
         grid[::2, ::3],
         noise[::2],
         noise[:0],

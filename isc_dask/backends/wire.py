@@ -18,6 +18,12 @@ def _rebuild(planes: bytes, narrow: str, dtype: str, shape: tuple, steps: bool) 
     return array.cumsum(dtype=dtype) if steps else array
 
 
+def _mirror(upper: np.ndarray, n: int) -> np.ndarray:
+    square = np.empty((n, n), upper.dtype)
+    square[np.triu_indices(n)] = square.T[np.triu_indices(n)] = upper
+    return square
+
+
 class _Packer(pickle.Pickler):
     """Writes arrays so that they compress well: sorted keys as steps, and like bytes together."""
 
@@ -32,6 +38,8 @@ class _Packer(pickle.Pickler):
             return object.__new__, (type(value),), state
         if not (type(value) is np.ndarray and value.dtype.kind in "iuf" and value.size > SMALL):
             return NotImplemented
+        if value.shape == (len(value),) * 2 and value.tobytes() == value.T.tobytes():
+            return _mirror, (value[np.triu_indices(len(value))], len(value))
         cells, steps = value.ravel(), False
         if value.dtype.kind != "f":
             steps = value.ndim == 1 and bool((cells[1:] >= cells[:-1]).all())

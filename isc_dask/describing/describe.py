@@ -34,6 +34,12 @@ def label(sample: Sample, assigner: Assigner) -> Labelled:
     return Labelled(sample, labels, owners, np.ascontiguousarray(labeller.members(owners).T))
 
 
+def reorder(shard: Labelled, order: np.ndarray) -> Labelled:
+    """With cluster `order[i]` as cluster i, which spares sending the assigner again."""
+    names = np.append(order.argsort(), -1).astype(np.int32)
+    return Labelled(shard.sample, names[shard.labels], names[shard.owners], shard.members[order])
+
+
 def count_profiles(shard: Labelled, subspaces: Sequence[Sequence[int]]) -> tuple[np.ndarray, ...]:
     """Each cluster's histograms in its own columns."""
     profiles, sample = [], shard.sample

@@ -83,7 +83,7 @@ def _fit_sites(
     searched = search(backend, found, settings, lambda: progress(REFINING))
     progress(LABELLING)
     totals, candidates = count_totals(backend, found, searched), searched.candidates
-    labelled, described = searched.sampled.derive(describe.label, totals.assigner), totals.described
+    labelled, described = totals.labelled, totals.described
     ids = list(range(len(described)))
     if previous is not None and found.replayed is not None:
         ids = identity.carry_over(previous, totals.assigner, found.replayed)

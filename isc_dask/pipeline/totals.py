@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from isc_dask.backends.backend import Backend
-from isc_dask.describing.describe import Description
+from isc_dask.describing.describe import Description, reorder
 from isc_dask.describing.fences import find_fences
 from isc_dask.labelling.labeller import Counts, Labeller
 from isc_dask.model.assigner import Assigner
@@ -16,7 +16,7 @@ from isc_dask.pipeline.sampling import Sampled
 from isc_dask.pipeline.search import Searched, describe_nodes
 from isc_dask.search import hierarchy
 from isc_dask.summaries.encoding import TILE_CELLS
-from isc_dask.summaries.rows import add_up
+from isc_dask.summaries.rows import Rows, add_up
 from isc_dask.summaries.strands import side_by_side
 
 KEPT_LABELS = 2**24  # the labels of a larger Dask table are computed when they are asked for
@@ -27,11 +27,12 @@ class Totals:
     """Cluster `i` of `assigner` is node `nodes[i]`. Counts are ([labelled, members], clusters).
 
     `total` includes earlier batches. `labels` and `leaves`, by row, are None unless they were
-    cheap to keep.
+    cheap to keep. `labelled` is the sample, from which the clusters are `described`.
     """
 
     assigner: Assigner
     nodes: list[int]
+    labelled: Rows
     described: list[Description]
     by_site: list[np.ndarray]
     total: np.ndarray
@@ -67,7 +68,7 @@ def count_totals(backend: Backend, found: Sampled, searched: Searched) -> Totals
     while True:
         assigner = hierarchy.select(everything, chosen)
         shards = backend.sweep("assign", partial(_label_reader, assigner, keep), add_up)
-        answers, (_, described) = side_by_side(
+        answers, (labelled, described) = side_by_side(
             partial(shards.each, tuple),
             partial(describe_nodes, searched, assigner, chosen.tolist()),
         )
@@ -86,6 +87,7 @@ def count_totals(backend: Backend, found: Sampled, searched: Searched) -> Totals
     return Totals(
         assigner=hierarchy.select(assigner, order),
         nodes=chosen[order].tolist(),
+        labelled=labelled.derive(reorder, order),
         described=[described[at] for at in order],
         by_site=[own.clusters[:, order] for own in by_site],
         total=total[:, order],

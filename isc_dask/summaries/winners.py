@@ -51,8 +51,8 @@ class FeatureSums(NamedTuple):
     by_box: np.ndarray
 
 
-def pick_winners(sample: Sample, picker: BoxPicker) -> Won:
-    return Won(sample, picker(sample.codes))
+def pick_winners(sample: Sample, tables: BoxTables) -> Won:
+    return Won(sample, BoxPicker(tables)(sample.codes))
 
 
 def won_by(shard: Won, winner: int) -> Won:

@@ -16,14 +16,14 @@ from isc_dask.search.boxes.descend import PATIENCE, PROPOSAL_Z, descend, distinc
 from isc_dask.search.boxes.nesting import is_fringe, prune
 from isc_dask.search.boxes.steering import steered_windows
 from isc_dask.search.density import peaks
-from isc_dask.search.density.marginals import WHOLE, Marginals
+from isc_dask.search.density.marginals import Marginals
 from isc_dask.search.density.scope import Scope
 from isc_dask.search.density.significance import N_WINDOWS, strict_z
 from isc_dask.summaries import boxes
 from isc_dask.summaries.rows import Rows
 from isc_dask.summaries.strands import side_by_side
 
-SEEDS_PER_PASS = 16
+SEEDS_PER_PASS = 16  # and three times as many after the first pass
 SEEDS_PER_COLUMN = 4
 MOST_ROUNDS = 20  # for one pass, and for all together while they meet slopes or nothing
 THINNED = 0.9  # a seed is worth another try when clusters have left only this share of its rows
@@ -76,7 +76,7 @@ def find_boxes(
         waiting = [seed for seed in sampled if not _explained(seed, found)]
         strong = [] if stalled else waiting + find_seeds(free[0], scope.marginals, scope.strict_z)
         strong = [seed for seed in strong if not _explained(seed, start)]
-        seeds = [_choose(strong, tried, scope, SEEDS_PER_PASS * (1 + 2 * slow))]
+        seeds = [_choose(strong, tried, scope, SEEDS_PER_PASS * (3 if n_rounds else 1))]
         if faint and not start and (slow or not seeds[0] or (found and not waiting)):
             faintest = find_seeds(free[1], scope.marginals, PROPOSAL_Z)
             seeds.append(_choose(faintest, tried + seeds[0], scope))
@@ -91,7 +91,7 @@ def find_boxes(
         n_rounds, slow = n_rounds + n_steps + bool(found), slow or n_steps > PATIENCE
         found, start = found + new, ()
         # Slopes give box after box that a tree describes better, so their passes are rationed.
-        clear = sum(region.quality >= PURE for region in found) > WHOLE * len(found)
+        clear = sum(region.quality >= PURE for region in found) > PURE * len(found)
         n_left = MOST_ROUNDS - n_rounds * (not clear and (slow or not new))
     return distinct(_truncate(region, scope.settings) for region in prune(rows, scope, found))
 

@@ -20,7 +20,7 @@ class Boxes:
     def __init__(self, rows: Rows, thinned: Rows, scope: Scope, regions: Sequence[Region]) -> None:
         self.rows, self.thinned, self.scope, self.regions = rows, thinned, scope, list(regions)
         self.tables = box_tables(rows, scope, regions)
-        self.won = thinned.derive(winners.pick_winners, winners.BoxPicker(self.tables))
+        self.won = thinned.derive(winners.pick_winners, self.tables)
         self._counted: np.ndarray | None = None
 
     @property
