@@ -6,7 +6,6 @@ Both are found on all rows, and neither takes rows from the other.
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 
 import numpy as np
 from scipy.special import ndtr
@@ -92,20 +91,23 @@ def _counted(boxes: Boxes, n_clusters: int) -> Candidates:
 
 def _taken_apart(boxes: Boxes) -> list[Grouping]:
     """Trees inside the boxes that empty space divides in their own columns."""
-    scope, histograms = boxes.scope, boxes.histograms if boxes.regions else []
+    scope, steps = boxes.scope, []
 
-    def divided(at: int, region: Region) -> list[Grouping]:
-        own = np.isin(np.arange(scope.bins.n_columns), list(region.columns)) & (not region.steered)
-        if not len(view := valley_columns(histograms[at], own, scope.bins, LONE)[:FIGURE_COLUMNS]):
-            return []
+    def divided(at: int, region: Region, view: np.ndarray) -> list[Grouping]:
         rows = boxes.won.derive(winners.won_by, at)
         columns = tuple(dict.fromkeys([*view.tolist(), *(w.column for w in region.windows)]))
-        found = find_groups(rows, histograms[at], [view], scope, len(boxes.regions), noisy=False)
+        found = find_groups(
+            rows, boxes.histograms[at], [view], scope, len(boxes.regions), None, False
+        )
         for one in found:
             one.nodes[:] = [replace(node, columns=columns) for node in one.nodes]
         return [replace(one, tree=replace(one.tree, parent=at)) for one in found]
 
-    return [*chain(*side_by_side(*(partial(divided, *one) for one in enumerate(boxes.regions))))]
+    for at, region in enumerate(boxes.regions):
+        own = np.isin(np.arange(scope.bins.n_columns), list(region.columns)) & (not region.steered)
+        if len(lone := valley_columns(boxes.histograms[at], own, scope.bins, LONE)):
+            steps.append(partial(divided, at, region, lone[:FIGURE_COLUMNS]))
+    return [one for found in side_by_side(*steps) for one in found]
 
 
 def _all_columns(histograms: np.ndarray, scope: Scope) -> np.ndarray:

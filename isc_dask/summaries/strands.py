@@ -80,6 +80,8 @@ def sit_out() -> None:
 
 def side_by_side(*steps: Callable[[], Any]) -> list[Any]:
     """The steps' results, in as many rounds as the longest takes. Steps may call this too."""
+    if len(steps) == 1:
+        return [steps[0]()]
     strands = [_Strand(step) for step in steps]
     try:
         due: dict[_Strand, list[Any]] = {strand: [] for strand in strands}

@@ -61,14 +61,17 @@ class _Descent:
         return replace(self, region=region, idle_rounds=0, proven=proven)
 
 
+def batch_size(scope: Scope) -> int:
+    return max(BATCH_CELLS // scope.bins.means.size, 1)
+
+
 def descend(
     rows: Rows, scope: Scope, seeds: Iterable[Region], most_steps: float = math.inf
 ) -> tuple[list[Region], int]:
     """Follow all seeds at once; return the distinct settled regions, and the steps taken."""
-    batch = max(BATCH_CELLS // scope.bins.means.size, 1)
     # A seed's mass is only that of its bell's core.
     active = [_Descent(seed, scope.is_strong(seed), FOLLOWS * seed.mass) for seed in seeds]
-    settled, n_steps = list[Region](), 0
+    settled, n_steps, batch = list[Region](), 0, batch_size(scope)
     while active and n_steps < most_steps:
         if len(active) > MAX_REGIONS:
             raise ValueError(

@@ -12,7 +12,7 @@ import numpy as np
 from isc_dask.kernels.bell import PURE
 from isc_dask.model.region import Region
 from isc_dask.model.settings import Settings
-from isc_dask.search.boxes.descend import PATIENCE, PROPOSAL_Z, descend, distinct
+from isc_dask.search.boxes.descend import PATIENCE, PROPOSAL_Z, batch_size, descend, distinct
 from isc_dask.search.boxes.nesting import is_fringe, prune
 from isc_dask.search.boxes.steering import steered_windows
 from isc_dask.search.density import peaks
@@ -23,7 +23,7 @@ from isc_dask.summaries import boxes
 from isc_dask.summaries.rows import Rows
 from isc_dask.summaries.strands import side_by_side
 
-SEEDS_PER_PASS = 16  # and three times as many after the first pass
+SEEDS_PER_PASS = 16  # and up to three times as many after the first
 SEEDS_PER_COLUMN = 4
 MOST_ROUNDS = 20  # for one pass, and for all together while they meet slopes or nothing
 THINNED = 0.9  # a seed is worth another try when clusters have left only this share of its rows
@@ -66,27 +66,31 @@ def find_boxes(
     unclaimed, tried = rows.derive(boxes.claim, []), list[Region]()
     found = _settle(scope, certain, [], math.inf, unclaimed, [Region((w,)) for w in steered])[0]
     sampled = [replace(s, size=s.size * scope.rate, mass=s.mass * scope.rate) for s in certain]
-    n_rounds, n_left, stalled, slow = 0, MOST_ROUNDS, False, False
+    most_seeds = int(np.clip(batch_size(scope), SEEDS_PER_PASS, 3 * SEEDS_PER_PASS))
+    # The last descents of the first pass must not leave the faint seeds without rounds.
+    n_rounds, n_left, stalled, slow, merged = 0, 2 * PATIENCE, False, False, bool(start)
     while n_left > 2:
         # A cluster of another view shares its rows with those found, but not its columns. A faint
         # one shows only when all of their rows are out of the way.
-        held = [region.box for region in found]
-        claims = [rows.derive(boxes.claim, held, whole) for whole in (False, True)[: 1 + faint]]
-        free = side_by_side(*(partial(_free, claimed, scope, found) for claimed in claims))
         waiting = [seed for seed in sampled if not _explained(seed, found)]
+        both = faint and not start and (slow or not _choose(waiting, tried, scope))
+        held = [region.box for region in found]
+        claims = [rows.derive(boxes.claim, held, whole) for whole in (False, True)[: 1 + both]]
+        free = side_by_side(*(partial(_free, claimed, scope, found) for claimed in claims))
         strong = [] if stalled else waiting + find_seeds(free[0], scope.marginals, scope.strict_z)
         strong = [seed for seed in strong if not _explained(seed, start)]
-        seeds = [_choose(strong, tried, scope, SEEDS_PER_PASS * (3 if n_rounds else 1))]
-        if faint and not start and (slow or not seeds[0] or (found and not waiting)):
+        seeds = [_choose(strong, tried, scope, most_seeds if n_rounds else SEEDS_PER_PASS)]
+        if both and (slow or merged or not seeds[0]):
             faintest = find_seeds(free[1], scope.marginals, PROPOSAL_Z)
             seeds.append(_choose(faintest, tried + seeds[0], scope))
         tried += chain(*seeds)
         seeds[0][:0] = start
-        settle = partial(_settle, scope, certain, found, n_left - bool(found))
+        most_steps = math.inf if scope.settings.steered_after(1) else n_left - bool(found)
+        settle = partial(_settle, scope, certain, found, most_steps)
         ends = side_by_side(*map(partial, repeat(settle), claims, seeds))
         new, n_steps = distinct(chain(*(own for own, _ in ends))), max(n for _, n in ends)
         stalled = not (new or start or _choose(waiting, tried, scope))
-        if stalled and len(seeds) == len(claims):
+        if stalled and len(seeds) > faint:
             break
         n_rounds, slow = n_rounds + n_steps + bool(found), slow or n_steps > PATIENCE
         found, start = found + new, ()
