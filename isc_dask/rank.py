@@ -84,7 +84,9 @@ def rank_dimensions(X: Any, eps: Any = "auto", min_samples: Any = "auto") -> np.
 
 def _given(table: Table, eps: Any, min_samples: Any) -> np.ndarray:
     """Each column's (ε, μ) at level 1, with NaN for automatic."""
-    settings = parameters.resolve(ISC(eps=eps, min_samples=min_samples).get_params(), table.columns)
+    settings = parameters.resolve(
+        ISC(eps=eps, min_samples=min_samples).get_params(), table.columns, table.reading
+    )
     return np.column_stack([settings.eps[0], settings.min_samples[0]])
 
 

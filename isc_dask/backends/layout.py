@@ -1,8 +1,10 @@
 """Which rows of a table are which site."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import dask
 import dask.array as da
 import numpy as np
 
@@ -10,7 +12,7 @@ from isc_dask.backends.backend import SiteRows
 from isc_dask.backends.graphs import map_at_site
 from isc_dask.backends.placement import active_client, blaming, finish, site_resources
 from isc_dask.backends.pool import compute, n_threads
-from isc_dask.model.table import Table, is_dask
+from isc_dask.model.table import Part, Table, is_dask
 
 MOST_UNNAMED_SITES = 16  # further blocks join their neighbours: each site costs a local search
 BLOCK_CELLS = 2**22  # a task of this many cells outweighs its scheduling a hundredfold
@@ -34,8 +36,10 @@ def _count_rows(values: da.Array) -> list[int]:
     return counts[:, 0].tolist()
 
 
-def _count_rows_at_site(client: Any, site: str, resource: str, values: da.Array) -> list[int]:
-    futures = map_at_site(client, resource, "rank", len, values)
+def _ask_blocks(
+    client: Any, site: str, resource: str, question: Callable[..., Any], values: da.Array
+) -> list[Any]:
+    futures = map_at_site(client, resource, "rank", question, values)
     try:
         finish(client, futures, {site: resource})
         return client.gather(futures)
@@ -54,7 +58,7 @@ def with_known_chunks(table: Table) -> Table:
         if np.isnan(values.shape[0]):
             with blaming(part.site):
                 if part.site in pins:
-                    counts = _count_rows_at_site(client, part.site, pins[part.site], values)
+                    counts = _ask_blocks(client, part.site, pins[part.site], len, values)
                 else:
                     counts = _count_rows(values)
             chunks = tuple(counts), values.chunks[1]
@@ -64,6 +68,18 @@ def with_known_chunks(table: Table) -> Table:
             raise ValueError(f"{owner} has no rows.")
         parts.append(replace(part, values=values))
     return replace(table, parts=tuple(parts))
+
+
+def ask_first_block(part: Part, question: Callable[..., Any]) -> Any:
+    """The answer about a part's first block, which is read at its site."""
+    if not is_dask(part.values):
+        return question(part.values)
+    client, block = active_client(), part.values.blocks[:1]
+    pins = site_resources(client, [part.site])
+    with blaming(part.site):
+        if part.site in pins:
+            return _ask_blocks(client, part.site, pins[part.site], question, block)[0]
+        return compute(dask.delayed(question, name="rank", pure=False)(block))[0]
 
 
 def lay_out(table: Table, most_sites: int = MOST_UNNAMED_SITES) -> list[SiteRows]:

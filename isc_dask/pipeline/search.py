@@ -10,6 +10,7 @@ from isc_dask.describing import describe, levels
 from isc_dask.model.assigner import Assigner
 from isc_dask.model.settings import Settings
 from isc_dask.pipeline import local
+from isc_dask.pipeline.ahead import find_with_trees_ahead
 from isc_dask.pipeline.sampling import Sampled, scoped
 from isc_dask.search.boxes.find import find_boxes
 from isc_dask.search.clusters import find_clusters
@@ -17,6 +18,7 @@ from isc_dask.search.density.scope import Scope
 from isc_dask.search.nodes import Candidates
 from isc_dask.summaries import sample
 from isc_dask.summaries.rows import Rows
+from isc_dask.summaries.strands import side_by_side
 
 
 @dataclass(frozen=True)
@@ -39,22 +41,32 @@ def search(
     settings: Settings,
     on_merged: Callable[[], object] = lambda: None,
 ) -> Searched:
-    start, fits, named = [], None, backend.sites[0].named
+    fits, named = None, backend.sites[0].named
     if settings.merge and (len(backend.sites) > 1 or named):
         fits = found.shards.at_sites(
             "local-isc", local.fit_locally, found.bins, settings, found.rate, named
         )
-        start = fits.merge(local.proposals, local.merge_regions)
-    on_merged()
     sampled = found.rows()
-    rows, scope = scoped(found, sampled, settings)
-    regions = own = find_boxes(rows, scope, found.table, found.seeds, start)
-    if (settings.steers or (settings.min_samples > 0).any()) and settings.seedable().any():
-        # A choice of windows must not decide which columns get a tree.
-        unsteered = replace(scope, settings=settings.unsteered())
-        own = find_boxes(rows, unsteered, found.table, found.seeds, start)
+    start, (rows, scope) = side_by_side(
+        lambda: fits.merge(local.proposals, local.merge_regions) if fits else [],
+        lambda: scoped(found, sampled, settings),
+    )
+    on_merged()
     thinned = rows.derive(sample.thin, found.base_rate) if found.base_rate < found.rate else rows
-    return Searched(sampled, rows, scope, find_clusters(rows, thinned, scope, regions, own), fits)
+
+    def find_regions() -> tuple[list, list]:
+        regions = own = find_boxes(rows, scope, found.table, found.seeds, start)
+        if (settings.steers or (settings.min_samples > 0).any()) and settings.seedable().any():
+            # A choice of windows must not decide which columns get a tree.
+            unsteered = replace(scope, settings=settings.unsteered())
+            own = find_boxes(rows, unsteered, found.table, found.seeds, start)
+        return regions, own
+
+    if len(backend.sites) == 1 and backend.in_process:  # where a round costs nothing
+        candidates = find_clusters(rows, thinned, scope, *find_regions())
+    else:
+        candidates = find_with_trees_ahead(rows, thinned, scope, find_regions)
+    return Searched(sampled, rows, scope, candidates, fits)
 
 
 def describe_nodes(

@@ -5,6 +5,7 @@ Both are found on all rows, and neither takes rows from the other.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.special import ndtr
@@ -15,18 +16,24 @@ from isc_dask.search.boxes import nesting, standing
 from isc_dask.search.boxes.winning import Boxes
 from isc_dask.search.density.scope import Scope
 from isc_dask.search.nodes import Candidates, Node, joined
-from isc_dask.search.trees.find import LONE, Grouping, find_groups
+from isc_dask.search.trees.find import LONE, Grouping, Grow, find_groups, grow_trees
 from isc_dask.search.trees.pieces import MOST_PIECES
 from isc_dask.search.views import find_views, valley_columns, varied_columns
 from isc_dask.summaries import winners
 from isc_dask.summaries.points import FIGURE_COLUMNS
 from isc_dask.summaries.rows import Rows
+from isc_dask.summaries.strands import side_by_side
 
 MOST_VIEWS = 16
 
 
 def find_clusters(
-    rows: Rows, thinned: Rows, scope: Scope, regions: Sequence[Region], own: Sequence[Region]
+    rows: Rows,
+    thinned: Rows,
+    scope: Scope,
+    regions: Sequence[Region],
+    own: Sequence[Region],
+    grow: Grow = grow_trees,
 ) -> Candidates:
     """`regions` are the boxes found in `rows`, and `own` those found without the user's windows,
     which decide the views. Trees grow in the `thinned` part of that sample.
@@ -35,20 +42,23 @@ def find_clusters(
     histograms, sound = boxes.everyone, _sound(boxes)
     fixed = np.array([region.steered for region in regions], bool)
     views = _views(boxes if own is regions else Boxes(rows, thinned, scope, own))
+    grouped = partial(find_groups, boxes.won, histograms, grow=grow)
     if n_clusters and (views or not regions):
         view = views[0] if views else _all_columns(histograms, scope)
-        groupings = find_groups(boxes.won, histograms, [view], scope, len(regions), n_clusters)
+        groupings = grouped([view], scope, len(regions), n_clusters)
         candidates = _candidates(boxes.only(fixed), groupings, views)
         return replace(candidates, yielding=tuple(range(fixed.sum())))
     if n_clusters:
         return _counted(boxes.only(fixed | sound), n_clusters)
 
-    groupings = find_groups(boxes.won, histograms, views[:MOST_VIEWS], scope, len(regions))
     kept = sound & (boxes.columns_in(np.concatenate([[], *views])) == 0)
+    groupings, alone = side_by_side(
+        lambda: grouped(views[:MOST_VIEWS], scope, len(regions)),
+        lambda: kept.all() or standing.distinct(rows, scope, regions, boxes.on_background),
+    )
     if not (explaining := kept.copy()).all():
         parted = any(node.separated for grouping in groupings for node in grouping.nodes)
         slices = fixed & parted & [not any(map(region.resembles, own)) for region in regions]
-        alone = standing.distinct(rows, scope, regions, boxes.on_background)
         kept |= alone & ~slices & ~beside.left_to_trees(boxes, groupings)
         groupings = [
             own
@@ -81,20 +91,23 @@ def _counted(boxes: Boxes, n_clusters: int) -> Candidates:
 
 def _taken_apart(boxes: Boxes) -> list[Grouping]:
     """Trees inside the boxes that empty space divides in their own columns."""
-    scope, groupings = boxes.scope, []
+    scope, steps = boxes.scope, []
+
+    def divided(at: int, region: Region, view: np.ndarray) -> list[Grouping]:
+        rows = boxes.won.derive(winners.won_by, at)
+        columns = tuple(dict.fromkeys([*view.tolist(), *(w.column for w in region.windows)]))
+        found = find_groups(
+            rows, boxes.histograms[at], [view], scope, len(boxes.regions), None, False
+        )
+        for one in found:
+            one.nodes[:] = [replace(node, columns=columns) for node in one.nodes]
+        return [replace(one, tree=replace(one.tree, parent=at)) for one in found]
+
     for at, region in enumerate(boxes.regions):
         own = np.isin(np.arange(scope.bins.n_columns), list(region.columns)) & (not region.steered)
         if len(lone := valley_columns(boxes.histograms[at], own, scope.bins, LONE)):
-            rows, view = boxes.won.derive(winners.won_by, at), lone[:FIGURE_COLUMNS]
-            for one in find_groups(
-                rows, boxes.histograms[at], [view], scope, len(boxes.regions), noisy=False
-            ):
-                columns = tuple(
-                    dict.fromkeys([*view.tolist(), *(w.column for w in region.windows)])
-                )
-                nodes = [replace(node, columns=columns) for node in one.nodes]
-                groupings.append(replace(one, tree=replace(one.tree, parent=at), nodes=nodes))
-    return groupings
+            steps.append(partial(divided, at, region, lone[:FIGURE_COLUMNS]))
+    return [one for found in side_by_side(*steps) for one in found]
 
 
 def _all_columns(histograms: np.ndarray, scope: Scope) -> np.ndarray:

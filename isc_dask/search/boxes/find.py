@@ -1,14 +1,18 @@
 """Find the clusters that stand as bumps above a background, pass by pass."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import chain, repeat
 
 import numpy as np
 
+from isc_dask.kernels.bell import PURE
 from isc_dask.model.region import Region
 from isc_dask.model.settings import Settings
-from isc_dask.search.boxes.descend import PROPOSAL_Z, descend, distinct
+from isc_dask.search.boxes.descend import PATIENCE, PROPOSAL_Z, batch_size, descend, distinct
 from isc_dask.search.boxes.nesting import is_fringe, prune
 from isc_dask.search.boxes.steering import steered_windows
 from isc_dask.search.density import peaks
@@ -17,10 +21,11 @@ from isc_dask.search.density.scope import Scope
 from isc_dask.search.density.significance import N_WINDOWS, strict_z
 from isc_dask.summaries import boxes
 from isc_dask.summaries.rows import Rows
+from isc_dask.summaries.strands import side_by_side
 
-SEEDS_PER_PASS = 16
+SEEDS_PER_PASS = 16  # and up to three times as many after the first
 SEEDS_PER_COLUMN = 4
-MAX_PASSES = 40
+MOST_ROUNDS = 20  # for one pass, and for all together while they meet slopes or nothing
 THINNED = 0.9  # a seed is worth another try when clusters have left only this share of its rows
 LEAST_QUALITY = 0.25  # a box is 7 deviations wide, so a bell with less is outvoted even at its peak
 
@@ -52,68 +57,72 @@ def find_boxes(
     start: Sequence[Region] = (),
     faint: bool = True,
 ) -> list[Region]:
-    """Descend from `start`, then from the best bumps that are left, until a pass finds nothing.
+    """Descend from `start` and the best bumps, then from those left, until a pass finds nothing.
 
     `table` is the histograms of all rows, and `certain` its significant bumps: a rare cluster
     shows there before it does in `rows`. `faint` allows seeds that are not significant alone.
     """
-    everywhere = np.ones(scope.bins.n_columns, bool)
-    steered = steered_windows(Region(()), scope, table, everywhere, 1.0)
-    seeds = [*(Region((window,)) for window in steered), *start]
-    found = _settle(rows.derive(boxes.claim, []), scope, certain, seeds, []) if seeds else []
-    tried: list[Region] = []
-    for _ in range(MAX_PASSES):
+    steered = steered_windows(Region(()), scope, table, np.ones(scope.bins.n_columns, bool), 1.0)
+    unclaimed, tried = rows.derive(boxes.claim, []), list[Region]()
+    found = _settle(scope, certain, [], math.inf, unclaimed, [Region((w,)) for w in steered])[0]
+    sampled = [replace(s, size=s.size * scope.rate, mass=s.mass * scope.rate) for s in certain]
+    most_seeds = int(np.clip(batch_size(scope), SEEDS_PER_PASS, 3 * SEEDS_PER_PASS))
+    # The last descents of the first pass must not leave the faint seeds without rounds.
+    n_rounds, n_left, stalled, slow, merged = 0, 2 * PATIENCE, False, False, bool(start)
+    while n_left > 2:
         # A cluster of another view shares its rows with those found, but not its columns. A faint
         # one shows only when all of their rows are out of the way.
-        found, tried = _search_unclaimed(rows, scope, certain, found, tried, whole_rows=False)
-        if not faint:
+        waiting = [seed for seed in sampled if not _explained(seed, found)]
+        both = faint and not start and (slow or not _choose(waiting, tried, scope))
+        held = [region.box for region in found]
+        claims = [rows.derive(boxes.claim, held, whole) for whole in (False, True)[: 1 + both]]
+        free = side_by_side(*(partial(_free, claimed, scope, found) for claimed in claims))
+        strong = [] if stalled else waiting + find_seeds(free[0], scope.marginals, scope.strict_z)
+        strong = [seed for seed in strong if not _explained(seed, start)]
+        seeds = [_choose(strong, tried, scope, most_seeds if n_rounds else SEEDS_PER_PASS)]
+        if both and (slow or merged or not seeds[0]):
+            faintest = find_seeds(free[1], scope.marginals, PROPOSAL_Z)
+            seeds.append(_choose(faintest, tried + seeds[0], scope))
+        tried += chain(*seeds)
+        seeds[0][:0] = start
+        most_steps = math.inf if scope.settings.steered_after(1) else n_left - bool(found)
+        settle = partial(_settle, scope, certain, found, most_steps)
+        ends = side_by_side(*map(partial, repeat(settle), claims, seeds))
+        new, n_steps = distinct(chain(*(own for own, _ in ends))), max(n for _, n in ends)
+        stalled = not (new or start or _choose(waiting, tried, scope))
+        if stalled and len(seeds) > faint:
             break
-        n_found = len(found)
-        found, tried = _search_unclaimed(rows, scope, certain, found, tried, whole_rows=True)
-        if len(found) == n_found:
-            break
+        n_rounds, slow = n_rounds + n_steps + bool(found), slow or n_steps > PATIENCE
+        found, start = found + new, ()
+        # Slopes give box after box that a tree describes better, so their passes are rationed.
+        clear = sum(region.quality >= PURE for region in found) > PURE * len(found)
+        n_left = MOST_ROUNDS - n_rounds * (not clear and (slow or not new))
     return distinct(_truncate(region, scope.settings) for region in prune(rows, scope, found))
 
 
+def _free(claimed: Rows, scope: Scope, found: Sequence[Region]) -> np.ndarray:
+    if not found:
+        return scope.marginals.counts
+    return scope.bins.level_spikes(claimed.ask(boxes.count_free)[0])
+
+
 def _settle(
-    claimed: Rows, scope: Scope, certain: Sequence[Region], seeds: list[Region], found: list[Region]
-) -> list[Region]:
-    """The new clusters that these seeds lead to."""
-    regions = descend(claimed, scope, seeds)
-    new = [
-        r for r in regions if _acceptable(r, scope, certain) and not any(map(r.resembles, found))
-    ]
-    return [r for r in new if not any(is_fringe(r, other) for other in found)]
-
-
-def _search_unclaimed(
-    rows: Rows,
     scope: Scope,
     certain: Sequence[Region],
     found: list[Region],
-    tried: list[Region],
-    whole_rows: bool,
-) -> tuple[list[Region], list[Region]]:
-    """Add the clusters among the rows, or else the cells, that none claims, and the seeds tried."""
-    least_z = PROPOSAL_Z if whole_rows else scope.strict_z
-    sampled = [
-        replace(seed, size=seed.size * scope.rate, mass=seed.mass * scope.rate) for seed in certain
-    ]
-    for _ in range(MAX_PASSES):
-        claimed = rows.derive(boxes.claim, [region.box for region in found], whole_rows)
-        waiting = [seed for seed in sampled if not _explained(seed, found)]
-        seeds = _choose(waiting, tried, scope)
-        if len(seeds) < SEEDS_PER_PASS:
-            left = scope.bins.level_spikes(claimed.ask(boxes.count_free)[0])
-            seeds = _choose(seeds + find_seeds(left, scope.marginals, least_z), tried, scope)
-        new = _settle(claimed, scope, certain, seeds, found)
-        found, tried = found + new, tried + seeds
-        if not (new or _choose(waiting, tried, scope)):
-            break
-    return found, tried
+    most_steps: float,
+    claimed: Rows,
+    seeds: list[Region],
+) -> tuple[list[Region], int]:
+    """The new clusters that these seeds lead to, and the steps that it took."""
+    regions, n_steps = descend(claimed, scope, seeds, most_steps)
+    new = [r for r in regions if _acceptable(r, scope, certain)]
+    return [r for r in new if not any(r.resembles(o) or is_fringe(r, o) for o in found)], n_steps
 
 
-def _choose(candidates: Sequence[Region], tried: Sequence[Region], scope: Scope) -> list[Region]:
+def _choose(
+    candidates: Sequence[Region], tried: Sequence[Region], scope: Scope, most: int = SEEDS_PER_PASS
+) -> list[Region]:
     """The first few seeds that are new, and that the user's choices for level 1 allow."""
     settings, chosen, earlier = scope.settings, list[Region](), defaultdict(list)
     allowed, least = settings.seedable(), settings.least_rows(1) * scope.rate
@@ -128,7 +137,7 @@ def _choose(candidates: Sequence[Region], tried: Sequence[Region], scope: Scope)
             and not any(map(seed.resembles, failed + chosen))
         ):
             chosen.append(seed)
-            if len(chosen) == SEEDS_PER_PASS:
+            if len(chosen) == most:
                 break
     return chosen
 
