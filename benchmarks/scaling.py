@@ -28,10 +28,10 @@ import numpy as np
 import psutil
 from dask.system import CPU_COUNT
 from measuring import Figure, local_cluster
-from sklearn.metrics import adjusted_rand_score
 
 from isc_dask import ISC
 from isc_dask.datasets import make_subspace_clusters
+from isc_dask.metrics import class_ari
 
 COLUMNS = 50
 BLOCK_ROWS = 125_000  # 25 MB
@@ -139,7 +139,7 @@ def out_of_core(scale: float) -> Iterator[Figure]:
         summing = seconds(X.sum().compute, repeats=2)
         fitting = seconds(model.fit, X, repeats=2)
         labels = model.labels_[:SCORED_ROWS].compute()
-        score = adjusted_rand_score(y[:SCORED_ROWS].compute(), labels)
+        score = class_ari(y[:SCORED_ROWS].compute(), labels)
         yield Figure(f"seconds to fit {X.nbytes / 1e9:.1f} GB from Zarr", fitting)
         yield Figure("fit / sum()", fitting / summing, most=5)
         yield Figure(f"ARI on the first {len(labels):,} rows", score, least=0.98)
@@ -217,7 +217,7 @@ def partial_fit(scale: float) -> Iterator[Figure]:
         model = ISC()
         for batch in np.array_split(rows, 10):
             model.partial_fit(batch)
-        score = adjusted_rand_score(whole, model.predict(X))
+        score = class_ari(whole, model.predict(X))
         yield Figure(f"ARI with one fit: ten batches, {name}", score, least=0.95)
 
 

@@ -23,10 +23,10 @@ import peers
 from measuring import Figure, median_seconds, process, timed
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_sample_image
-from sklearn.metrics import adjusted_rand_score
 
 from isc_dask import ISC
 from isc_dask.datasets import make_subspace_clusters
+from isc_dask.metrics import class_ari
 
 SHAPES = {  # rows, columns, clusters
     "small": (2_000, 20, 10),
@@ -71,7 +71,7 @@ def kmeans(options: argparse.Namespace, folder: Path) -> Iterator[Figure]:
             rival = KMeans(n_clusters, random_state=repeat).fit_predict
             jobs = partial(labels, X), partial(labels, sites), partial(rival, X)
             seconds, found = zip(*map(timed, jobs), strict=True)
-            runs.append([*seconds, *(adjusted_rand_score(y, one) for one in found)])
+            runs.append([*seconds, *(class_ari(y, one) for one in found)])
         one, four, theirs, *ours, rivals = np.transpose(runs)
         target, name = shape in ("tall", "huge"), f"{len(X):,} x {n_columns}, {n_clusters} clusters"
         most = 0.1 if shape == "small" else None
@@ -161,12 +161,12 @@ def others(options: argparse.Namespace, folder: Path) -> Iterator[Figure]:
 
 def _beside(name, X, y, known, rivals, targets) -> Iterator[Figure]:
     score, ours = (
-        adjusted_rand_score(y[known], labels(X)[known]),
+        class_ari(y[known], labels(X)[known]),
         median_seconds(partial(labels, X)),
     )
     yield Figure(f"{name}, {len(X):,} x {X.shape[1]}: ISC's seconds (ARI {score:.2f})", ours)
     for rival, (seconds, found) in rivals.items():
-        quality = f"{seconds:.3g} s, ARI {adjusted_rand_score(y[known], found[known]):.2f}"
+        quality = f"{seconds:.3g} s, ARI {class_ari(y[known], found[known]):.2f}"
         yield Figure(f"  times {rival}'s speed ({quality})", seconds / ours, targets.get(rival))
 
 

@@ -12,6 +12,7 @@ Examples
 (0.5, 0.0, 0.67)
 """
 
+import warnings
 from collections.abc import Iterable
 
 import numpy as np
@@ -19,7 +20,7 @@ from numpy.typing import ArrayLike
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csr_array
 
-__all__ = ["clustering_error", "e4sc", "rnia"]
+__all__ = ["class_ari", "clustering_error", "e4sc", "rnia"]
 
 Clustering = Iterable[tuple[ArrayLike, ArrayLike]]
 
@@ -109,3 +110,27 @@ def e4sc(true: Clustering, found: Clustering) -> float:
     f1 = 2 * shared / np.add.outer(cells.sizes[:n], cells.sizes[n:])
     recall, precision = f1.max(axis=1).mean(), f1.max(axis=0).mean()
     return float(2 * recall * precision / (recall + precision))
+
+
+def class_ari(classes: np.ndarray, labels: np.ndarray) -> float:
+    """The adjusted Rand index over the rows whose class is known, with each noise row alone.
+
+    As one more cluster, noise would let a class that was lost score as found.
+
+    Parameters
+    ----------
+    classes, labels : array of shape (n_rows,)
+        The known answer and the one found. Below zero is unknown in one, and noise in the other.
+
+    Examples
+    --------
+    >>> class_ari([0, 0, 1, 1, -1], [1, 1, 0, 0, 0]), class_ari([0, 0, 1, 1], [0, 0, -1, -1]) < 0.6
+    (1.0, True)
+    """
+    from sklearn.metrics import adjusted_rand_score
+
+    classes, labels = np.asarray(classes, np.int64), np.asarray(labels, np.int64)
+    labels = np.where(labels < 0, labels.max() + 1 + np.arange(len(labels)), labels)
+    with warnings.catch_warnings():  # that so many different labels may be measurements
+        warnings.simplefilter("ignore", UserWarning)
+        return float(adjusted_rand_score(classes[classes >= 0], labels[classes >= 0]))

@@ -4,6 +4,7 @@ import numpy as np
 from sklearn.metrics import adjusted_rand_score
 
 from isc_dask.datasets import make_subspace_clusters
+from isc_dask.metrics import class_ari
 
 
 def planted(n_rows=6000, n_columns=16, n_clusters=4, seed=0, **options):
@@ -30,5 +31,7 @@ def subspaces(model):
     return sorted(cluster.dimensions for cluster in model.clusters_)
 
 
-def agreement(first, second):
-    return adjusted_rand_score(np.asarray(first), np.asarray(second))
+def agreement(found, truth):
+    """Noise must match, and no class may be lost in it."""
+    found, truth = np.asarray(found), np.asarray(truth)
+    return min(adjusted_rand_score(truth, found), class_ari(truth, found))

@@ -72,7 +72,7 @@ def test_a_label_that_no_fitted_row_had_goes_with_the_nearest(planted):
     )
     assert fitted.n_labels == 4
     nearest = subspace_distances(planted[1].fitted_)[4, :4].argmin()
-    assert cut_labels(fitted, np.array([4, -1, 3]), 4, "single").tolist() == [nearest, -1, 3]
+    assert cut_labels(fitted, np.array([4, -1, 3]), None, 4, "single").tolist() == [nearest, -1, 3]
 
 
 def test_one_cluster_can_be_cut_but_not_linked():

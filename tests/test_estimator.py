@@ -105,7 +105,7 @@ def test_an_infinity_is_refused_by_column(model, lazy, infinity):
         (np.full((50, 2), np.nan), "constant"),
         (X[:1], "constant"),
         (X[:7], "7 rows"),
-        (np.random.default_rng(0).random((900, 4)), "no column has a bump or a valley"),
+        (np.random.default_rng(0).random((900, 4)), "one bell explains"),
     ],
 )
 def test_a_table_without_clusters_says_why(table, reason):

@@ -1,17 +1,18 @@
 """Kernels against plain brute force."""
 
+from itertools import combinations
+
 import numpy as np
 import pytest
-from isc_dask.search.groups import dependence
 from scipy.stats import chi2_contingency
 
-from isc_dask.kernels import bell, pieces, scan
-from isc_dask.labelling.owners import BoxPicker, nearest_piece
+from isc_dask.kernels import bell, pieces, scan, tree
 from isc_dask.model.assigner import MISS, BoxTables
-from isc_dask.summaries import binning, boxes, sample
+from isc_dask.summaries import binning, boxes, sample, winners
 from isc_dask.summaries.encoding import Encoder, tiles
 from isc_dask.summaries.rows import LocalRows
 from isc_dask.summaries.sample import Sample
+from isc_dask.summaries.winners import BoxPicker
 
 SEEDS = range(6)
 
@@ -112,23 +113,69 @@ def test_nearest_pieces_use_the_columns_that_a_row_has(seed):
     rng = np.random.default_rng(seed)
     points = np.where(rng.random((600, 3)) < 0.3, np.nan, rng.integers(9, size=(600, 3)))
     centres = rng.integers(9, size=(11, 3)).astype("f4")
-    found, _ = nearest_piece(points.astype("f4"), centres)
+    found, _ = pieces.nearest_pieces(np.ascontiguousarray(points.T, "f4"), centres)
     expected = np.nansum((points[:, None] - centres) ** 2, axis=2).argmin(axis=1)
     np.testing.assert_array_equal(found, np.where(np.isnan(points).all(axis=1), -1, expected))
 
 
-def test_balls_between_centres_hold_the_rows_within_the_radius():
-    rng = np.random.default_rng(0)
-    points = rng.integers(8, size=(500, 3)).astype("f4")
-    centres = np.array([[0, 0, 0], [8, 4, 0], [4, 4, 4]], "f4")
-    pairs, counts = np.array([[0, 1], [1, 2]]), np.zeros((2, 5), np.int32)
-    lengths = ((centres[pairs[:, 0]] - centres[pairs[:, 1]]) ** 2).sum(axis=1)
-    pieces.count_balls(points, centres.T.copy(), pairs, lengths, 6.5, counts)
-    for (a, b), found in zip(pairs, counts, strict=True):
-        balls = np.linspace(centres[a], centres[b], 5)
-        assert (
-            found.tolist() == (((points[:, None] - balls) ** 2).sum(axis=2) < 6.5).sum(0).tolist()
+@pytest.mark.parametrize("seed", SEEDS)
+def test_links_are_the_products_of_each_rows_weights(seed):
+    rng = np.random.default_rng(seed)
+    points, centres = rng.normal(size=(2 + seed, 700)).astype("f4"), rng.normal(size=(20, 2 + seed))
+    links, ones = np.zeros((20, 20), np.int64), np.ones(20, np.int64)
+    nearest = pieces.link_pieces(points, centres.astype("f4"), np.zeros(20, "f4"), ones, 5, links)
+    squares = ((points.T[:, None] - centres) ** 2).sum(axis=2)
+    weights = (np.sort(squares, axis=1)[:, 5:6] - squares).clip(min=0)
+    weights /= weights.sum(axis=1, keepdims=True)
+    assert (nearest == squares.argmin(axis=1)).mean() > 0.995
+    np.testing.assert_allclose(links / pieces.WHOLE**2, weights.T @ weights, atol=0.25)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_rows_are_scored_shared_and_placed_within_their_group(seed):
+    rng = np.random.default_rng(seed)
+    points, weights = rng.normal(size=(5, 600)).astype("f4"), rng.normal(size=(4, 5)).astype("f4")
+    offsets, centres = rng.normal(size=4).astype("f4"), rng.normal(size=(12, 5)).astype("f4")
+    raw, plain = pieces.multiply(weights, points), weights @ points + offsets[:, None]
+    groups, best = pieces.best_two(raw, offsets)
+    np.testing.assert_array_equal(groups, np.argsort(-plain, axis=0)[:2])
+    shares = np.exp(plain) / np.exp(plain).sum(axis=0)
+    rows, sums = pieces.sum_shares(points, raw, offsets, best[0])
+    np.testing.assert_allclose(rows / pieces.WHOLE, shares.sum(axis=1), atol=2)
+    np.testing.assert_allclose(sums / pieces.WHOLE, shares @ points.T, atol=2)
+    squares = ((points.T[:, None] - centres) ** 2).sum(axis=2)
+    squares[np.arange(12) // 3 != groups[0][:, None]] = np.inf
+    leaves, _ = pieces.nearest_in_group(points, groups[0], np.arange(0, 13, 3), centres)
+    np.testing.assert_array_equal(leaves, squares.argmin(axis=1))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_tree_joins_the_groups_of_highest_affinity(seed):
+    rng, n = np.random.default_rng(seed), 12
+    centres, sizes, links = rng.normal(size=(n, 2)), rng.uniform(3, 9, n), rng.random((n, n))
+    links, gaps = links + links.T, np.linalg.norm(centres[:, None] - centres, axis=2) + 1e-9
+    pairs = np.stack([links, 0 * links, links / gaps, gaps, 0 * links], axis=2).astype("f4")
+    joins, _ = tree.join_pieces(
+        pairs,
+        sizes,
+        centres,
+        np.ones((n, 2)),
+        gaps,
+        np.ones((n, 2)),
+        (0.0, 1.0),
+        1.0,
+        1.0,
+        np.inf,
+        0.0,
+    )
+    groups = [[piece] for piece in range(n)]
+    for a, b in joins[:, :2].astype(int):
+        first, second = max(
+            combinations(groups, 2),
+            key=lambda g: (links / gaps)[np.ix_(*g)].sum() / sizes[g[0]].sum() / sizes[g[1]].sum(),
         )
+        assert gaps[a, b] == gaps[np.ix_(first, second)].min()
+        groups = [one for one in groups if one not in (first, second)] + [first + second]
 
 
 @pytest.mark.parametrize(("n_bell", "n_plateau"), [(3000, 0), (3000, 20_000), (1500, 20_000)])
@@ -175,15 +222,14 @@ def test_a_valley_is_found_where_it_was_dug_whatever_the_bins_widths(seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_products_of_features_are_exact_across_tiles(seed):
     rng = np.random.default_rng(seed)
-    codes = rng.integers(3, size=(dependence.TILE + 500, 60), dtype=np.uint8)
+    codes = rng.integers(3, size=(winners.TILE + 500, 60), dtype=np.uint8)
     columns = np.sort(rng.choice(60, 40, replace=False))
-    features = rng.integers(dependence.AMPLITUDE + 1, size=(40, 3, 1 + seed % 2), dtype=np.int8)
-    test = dependence.DependenceTest(1.0, columns, features)
-    rows = Sample(codes, np.zeros(len(codes), np.uint32), 2)
-    probes = rng.integers(-100, 101, size=(test.n_features, 4))
+    features = rng.integers(16, size=(40, 3, 1 + seed % 2), dtype=np.int8)
+    won = rng.integers(-1, 3, len(codes))
+    rows = winners.Won(Sample(codes, np.zeros(len(codes), np.uint32), 2), won)
+    sums = winners.sum_features(rows, 1.0, columns, features, np.array([0, 2]))
 
     looked_up = [features[at, codes[:, column]] for at, column in enumerate(columns)]
     plain = np.column_stack([*looked_up, np.ones(len(codes), np.int64)])
-    assert np.array_equal(dependence.count_products(rows, test), plain.T @ plain)
-    probed = dependence.probe_products(rows, test, probes.astype(float))
-    assert np.array_equal(probed, plain.T @ plain @ probes)
+    assert np.array_equal(sums.products, plain.T @ plain)
+    assert np.array_equal(sums.by_box, [plain[won == box].sum(axis=0) for box in (0, 2)])

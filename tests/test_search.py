@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from figures import agreement, among_uniform, correlated_groups, planted, subspaces
 from sklearn import datasets
+from sklearn.metrics import adjusted_rand_score
 
 from isc_dask import ISC
 from isc_dask.summaries import binning
@@ -100,9 +101,9 @@ def test_the_tail_of_a_trend_in_many_columns_is_no_group(seed):
     assert ISC().fit(rng.normal(size=(500, 300)) + rng.normal(size=(500, 1))).clusters_ == []
 
 
-@pytest.mark.parametrize("kind", ["bumps", "groups"])
+@pytest.mark.parametrize("kind", ["boxes", "groups"])
 def test_moving_the_bins_by_half_a_bin_leaves_the_clusters(kind, rng, monkeypatch):
-    X = planted()[0] if kind == "bumps" else correlated_groups(rng)[0]
+    X = planted()[0] if kind == "boxes" else correlated_groups(rng)[0]
     before, make_bins = ISC().fit(X), binning.make_bins
 
     def moved(*arguments):
@@ -170,7 +171,8 @@ def test_a_band_is_a_cluster_above_a_background(rng):
     figure = np.where(band[:, None], rng.random((6000, 1)), rng.random((6000, 2)))
     model = ISC().fit(among_uniform(rng, figure + rng.normal(0, 0.004, figure.shape)))
     assert subspaces(model) == [(0, 1)]
-    assert agreement(model.labels_, band) > 0.85
+    assert adjusted_rand_score(band, model.labels_) > 0.85
+    assert (model.labels_[band] == 0).mean() > 0.95
 
 
 def test_joint_groups_name_only_the_columns_that_part_them(rng):
@@ -230,6 +232,7 @@ def test_groups_a_thousandth_of_the_range_apart_are_two(background, rng):
     if background:
         X[y < 2, 1:3] = rng.normal(0.5, 0.01, ((y < 2).sum(), 2))
         X[y == 2, 0] = rng.uniform(0, 1000, (y == 2).sum())
+        y[y == 2] = -1
     assert agreement(ISC().fit_predict(X), y) > 0.97
 
 

@@ -89,7 +89,7 @@ def _label_joins(
             first, second = (np.flatnonzero(sets[:n] == sets[one]) for one in (a, b))
             if sets[a] != sets[b] and len(first) and len(second):
                 height = distances[np.ix_(first, second)].mean()
-                joins.append((a, b, max(height, joins[-1][2] if joins else 0)))
+                joins.append((a, b, max(height, 1.01 * joins[-1][2] if joins else 0)))
             sets[sets == sets[b]] = sets[a]
         if len(joins) == n - 1:
             return joins

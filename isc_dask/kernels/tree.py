@@ -194,7 +194,9 @@ def join_pieces(
                 excess_z(necks[a, 0], necks[a, 1], weight, length),
                 excess_z(necks[b, 0], necks[b, 1], weight, length),
             )
-            others = FLOW * flow + math.log(length / math.sqrt(min(scatters[a], scatters[b])))
+            # Chance leaves narrow gaps all along a curve, so those count for ever less.
+            breadth = math.log(length / math.sqrt(min(scatters[a], scatters[b])))
+            others = FLOW * flow + min(breadth, 2 * breadth + 2)
             if flow > 0:
                 radii = math.sqrt(scatters[a]), math.sqrt(scatters[b])
                 z, deep, ratio = _border_valley(

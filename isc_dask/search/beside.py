@@ -14,13 +14,14 @@ RARE, LARGE = 0.02, 0.25  # shares of the rows that a tree may pass over, and th
 UNLIKE = 0.4  # Kuiper's distance between two bells a deviation apart
 
 
-def _unlikeness(boxes: Boxes, box: int, view: np.ndarray, around: np.ndarray) -> float:
-    """How far a box's rows are from those `around` it in the rest of a view; 1 if there are few."""
+def _unlikeness(boxes: Boxes, box: int, view: np.ndarray) -> list[float]:
+    """How far a box's rows are from all others, and from those in no box, in the rest of a view."""
     narrow = [window.column for window in boxes.regions[box].windows if window.share < MOST_OTHERS]
-    others, own = ~np.isin(view, narrow), boxes.histograms[box, view]
-    if 3 * others.sum() < len(view) or 2 * own[0].sum() > around[0].sum():
-        return 1.0
-    return float(np.median(kuiper_distances(own[others], around[others])))
+    others = view[~np.isin(view, narrow)]
+    own, rest = boxes.histograms[box, others], boxes.histograms[-1, others]
+    if 3 * len(others) < len(view) or not (own.any() and rest.any()):
+        return [1.0, 1.0]
+    return [np.median(kuiper_distances(own, one)) for one in (boxes.everyone[others], own + rest)]
 
 
 def left_to_trees(boxes: Boxes, groupings: Sequence[Grouping]) -> np.ndarray:
@@ -40,13 +41,12 @@ def left_to_trees(boxes: Boxes, groupings: Sequence[Grouping]) -> np.ndarray:
         home = grouping.shared.argmax(axis=0)
         sizes = np.array([one.size for one in groups]) / boxes.everyone[0].sum()
         parted = separated[home] & ((shares > RARE) | (shares > LARGE * sizes[home]))
-        unlike, at_home = (
-            np.array([_unlikeness(boxes, box, view, rows) for box, rows in enumerate(around)])
-            for around in ([boxes.everyone[view]] * len(home), grouping.histograms[home])
-        )
+        unlike, unlike_rest = np.array(
+            [_unlikeness(boxes, box, view) for box in range(len(home))]
+        ).T
         rare = (shares <= RARE) & (inside <= 2 * FIGURE_COLUMNS) & ~parted
         hidden = (unlike < UNLIKE / (1 + parted)) & (shares < LARGE)
-        hidden |= np.minimum(unlike, at_home) < UNLIKE / 4
+        hidden |= np.minimum(unlike, unlike_rest) < UNLIKE / 4
         left |= (inside > 0) & ~rare & ~hidden
     return left
 

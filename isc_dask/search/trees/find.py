@@ -26,13 +26,11 @@ Grow = Callable[..., list[Division | None]]  # does as `grow_trees` does
 class Grouping:
     """A tree, and nodes for its groups followed by nodes for the gates above them.
 
-    `histograms` is by group, in the tree's columns. `shared[g, b]` is the rows of group g that
-    box b wins, and `full` is as in `Division`.
+    `shared[g, b]` is the rows of group g that box b wins, and `full` is as in `Division`.
     """
 
     tree: Tree
     nodes: list[Node]
-    histograms: np.ndarray
     shared: np.ndarray
     full: bool
 
@@ -113,7 +111,7 @@ def find_groups(
         # In a figure a parent would have its children's columns, and lone blobs need none.
         if len(view) > FIGURE_COLUMNS and division.valleys.max() > LONE:
             add_gates(nodes, counts[:-1], np.arange(len(nodes)), view, scope.bins, None)
-        groupings.append(Grouping(division.tree, nodes, counts, shared, division.full))
+        groupings.append(Grouping(division.tree, nodes, shared, division.full))
     return groupings
 
 

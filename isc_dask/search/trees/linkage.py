@@ -12,7 +12,6 @@ from isc_dask.search.trees.pieces import FEWEST_ROWS, Graph
 SURE = 5.0  # evidence for a valley that about 1 in 50 figures without one reaches
 EVIDENCE = 4.0  # will do for the others, once one valley is sure
 DEPTH = 0.9  # of the lower peak, that a valley must be under
-NOFLUX = 1
 WIDE = 2.0  # radii that it must span in many columns, where real classes are full of lumps
 PIECE_ROWS = 12  # a piece of more rows is no more evidence
 # In an affinity: of the density, so that cores form first, and of the sizes that it is divided by.
@@ -83,8 +82,6 @@ def link(
     pairs[..., 3] = pieces.gaps
     if groups is not None:
         pairs[..., 4] = groups[:, None] != groups
-        if not figure and NOFLUX:  # within groups, the links' lengths are mostly noise
-            pairs[..., 2] = pairs[..., 0]
     necks = np.column_stack([scale * graph.links.diagonal() / 4, 2 * np.sqrt(pieces.scatters)])
     joins, evidences = tree.join_pieces(
         pairs, scale * pieces.sizes, *map(np.ascontiguousarray, (pieces.centres, pieces.variances)),

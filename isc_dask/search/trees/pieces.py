@@ -146,7 +146,7 @@ def grow_pieces(view: View, at_least: int = 0) -> Inquiry[tuple[Pieces, bool]]:
         if len(pieces.sizes) < min(at_least, most):
             pieces = yield from _settled(_divided(pieces, most, rng))
     pieces = yield from _settled(pieces.centres)
-    return pieces, short and wanted == MOST_PIECES
+    return pieces, short and 2 * len(pieces.sizes) > MOST_PIECES
 
 
 def link_pieces(view: View, pieces: Pieces, full: bool) -> Inquiry[Graph]:
