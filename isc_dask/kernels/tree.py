@@ -204,9 +204,8 @@ def join_pieces(
                 )
                 evidence = min(z, CERTAIN) + others if z > 0 else 0.0
                 # A curve that runs beside itself makes a deep valley too, but its links flow on.
-                if weight / length < DEEP * min(
-                    necks[a, 0] / necks[a, 1], necks[b, 0] / necks[b, 1]
-                ):
+                widest = min(necks[a, 0] / necks[a, 1], necks[b, 0] / necks[b, 1])
+                if 2 * weight / length < DEEP * widest:
                     evidence = max(evidence, deep)
                 if evidence > least_evidence:
                     evidences[a if rows[a] < rows[b] else b] = evidence

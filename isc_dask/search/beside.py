@@ -52,11 +52,11 @@ def left_to_trees(boxes: Boxes, groupings: Sequence[Grouping]) -> np.ndarray:
 
 
 def without_boxes(grouping: Grouping, kept: np.ndarray) -> Grouping | None:
-    """Less the groups that are mostly these boxes' rows. If one is left, it is their background."""
+    """Less the groups that are mostly these boxes' rows. One large one left is their background."""
     nodes, n_groups = list(grouping.nodes), len(grouping.shared)
     sizes = np.array([node.size for node in nodes[:n_groups]])
     taken = 2 * grouping.shared[:, kept].sum(axis=1) > sizes
-    if taken.any() and taken.sum() >= n_groups - 1:
+    if taken.all() or (taken.sum() == n_groups - 1 > 0 and sizes[~taken][0] > LARGE * sizes.sum()):
         return None
     for group in np.flatnonzero(taken):
         nodes[group] = replace(nodes[group], reported=False)

@@ -16,7 +16,7 @@ from isc_dask.search.boxes.descend import PATIENCE, PROPOSAL_Z, batch_size, desc
 from isc_dask.search.boxes.nesting import is_fringe, prune
 from isc_dask.search.boxes.steering import steered_windows
 from isc_dask.search.density import peaks
-from isc_dask.search.density.marginals import Marginals
+from isc_dask.search.density.marginals import MOST_OTHERS, Marginals
 from isc_dask.search.density.scope import Scope
 from isc_dask.search.density.significance import N_WINDOWS, strict_z
 from isc_dask.summaries import boxes
@@ -164,6 +164,8 @@ def _acceptable(region: Region, scope: Scope, certain: Sequence[Region]) -> bool
         for w in region.windows
     )
     if len(region.windows) > 1:
+        if min(window.share for window in region.windows) > MOST_OTHERS:
+            return False  # it is only the bulk of the table, beside some far rows
         # When a region holds most rows, the others may be no more than its own tails.
         return region.mass < marginals.n_rows / 2 or any(level)
     # With no second column to confirm it, a bump must also stand out in the whole table, and be

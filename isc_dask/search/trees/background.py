@@ -17,7 +17,8 @@ def without_background(graph: Graph, groups: np.ndarray) -> tuple[np.ndarray, fl
     """
     pieces, n_columns = graph.pieces, graph.pieces.centres.shape[1]
     # A few rows can lie close together by chance.
-    spacing = np.partition(pieces.gaps, 1, axis=1)[:, 1] ** 2 / pieces.sizes
+    spacing = np.partition(pieces.gaps, 1, axis=1)[:, 1] ** 2 / FEWEST_ROWS
+    spacing *= pieces.sizes < 2 * FEWEST_ROWS
     levels = np.log(pieces.sizes) - n_columns / 2 * np.log(pieces.scatters + spacing)
     typical = np.array(
         [

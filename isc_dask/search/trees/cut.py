@@ -13,7 +13,6 @@ SMALL = 0.1  # of an even share: with `n_clusters`, a smaller group is the last 
 MOST_OVERLAPPING = 44  # groups; beyond that, only valleys count
 BALANCE = 0.35  # weight of the groups' squared shares, against the links between groups
 APART, CROWDING = 3.0, 0.15  # the two nearest means cost so much for each deviation under that
-DB = 1.0
 NEAR_TIE = 0.03  # a level that scores so much less than another has 1 / e of its vote
 REDRAWS = 8  # of the links, each of which gives a tree
 
@@ -37,7 +36,7 @@ def _polished_level(graph: Graph, groups: np.ndarray) -> tuple[np.ndarray, float
         return groups, -1.0
     # The means of few rows differ by chance in every column.
     chance = mixture.means.shape[1] / mixture.sizes[live]
-    squares = mixture.apart[np.ix_(live, live)] ** 2 - DB * (chance + chance[:, None])
+    squares = mixture.apart[np.ix_(live, live)] ** 2 - (chance + chance[:, None])
     np.fill_diagonal(squares, APART**2)
     nearest = np.sqrt(max(squares.min(), 0))
     return groups, inside_share(graph, groups) - BALANCE * shares @ shares - CROWDING * (

@@ -112,7 +112,8 @@ def _in_pieces(
             # The background may have bridged a valley.
             inside = np.flatnonzero(groups >= 0)
             if len(inside) > len(valleys):
-                again = link(graph.only(inside), True, 0, groups[inside], SURE)
+                least = min(graph.pieces.sizes[groups < 0].sum() / 6, 20)
+                again = link(graph.only(inside), True, least, groups[inside], SURE)
                 if again.n_parted > len(valleys):
                     groups[inside] = again.groups(again.n_parted)
                     valleys = np.full(again.n_parted, valleys.max())
