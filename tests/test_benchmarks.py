@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from sklearn import datasets
 
 FOLDER = Path(__file__).parent.parent / "benchmarks"
 
@@ -25,3 +26,14 @@ def test_benchmark_runs(line, expected):
     )
     assert run.returncode == 0, run.stderr
     assert expected in run.stdout
+
+
+def test_accuracy_is_given_for_both_halves(tmp_path):
+    for name in ("iris", "wine"):
+        table = getattr(datasets, f"load_{name}")(as_frame=True).frame
+        table.rename(columns={"target": "label"}).to_csv(tmp_path / f"{name}.csv", index=False)
+    run = subprocess.run(
+        [sys.executable, "accuracy.py", tmp_path], cwd=FOLDER, capture_output=True, text=True
+    )
+    assert run.returncode == 0, run.stderr
+    assert [line.split()[0] for line in run.stdout.splitlines()[3:6]] == ["even", "odd", "mean"]
