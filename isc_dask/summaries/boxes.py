@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from isc_dask.kernels import count
+from isc_dask.summaries.rows import Rows
 from isc_dask.summaries.sample import Sample
+from isc_dask.summaries.strands import side_by_side
 
 
 def inside(sample: Sample, box: np.ndarray) -> np.ndarray:
@@ -65,6 +67,12 @@ def count_shared(sample: Sample, boxes: Sequence[np.ndarray]) -> np.ndarray:
     """How many rows each pair of boxes has in common."""
     members = np.packbits([inside(sample, box) for box in boxes], axis=1)
     return np.array([np.bitwise_count(members & row).sum(axis=1, dtype=int) for row in members])
+
+
+def shared_and_free(rows: Rows, boxes: Sequence[np.ndarray], claims: Sequence[np.ndarray]) -> list:
+    """In one round: `count_shared` of the boxes, and `count_free` outside the claims."""
+    claimed = rows.derive(claim, claims)
+    return side_by_side(lambda: rows.ask(count_shared, boxes), lambda: claimed.ask(count_free))
 
 
 def count_chains(sample: Sample, boxes: Sequence[np.ndarray]) -> np.ndarray:

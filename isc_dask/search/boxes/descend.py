@@ -61,17 +61,13 @@ class _Descent:
         return replace(self, region=region, idle_rounds=0, proven=proven)
 
 
-def batch_size(scope: Scope) -> int:
-    return max(BATCH_CELLS // scope.bins.means.size, 1)
-
-
 def descend(
     rows: Rows, scope: Scope, seeds: Iterable[Region], most_steps: float = math.inf
 ) -> tuple[list[Region], int]:
     """Follow all seeds at once; return the distinct settled regions, and the steps taken."""
     # A seed's mass is only that of its bell's core.
     active = [_Descent(seed, scope.is_strong(seed), FOLLOWS * seed.mass) for seed in seeds]
-    settled, n_steps, batch = list[Region](), 0, batch_size(scope)
+    settled, n_steps, batch = list[Region](), 0, max(BATCH_CELLS // scope.bins.means.size, 1)
     while active and n_steps < most_steps:
         if len(active) > MAX_REGIONS:
             raise ValueError(

@@ -12,7 +12,7 @@ import numpy as np
 from isc_dask.kernels.bell import PURE
 from isc_dask.model.region import Region
 from isc_dask.model.settings import Settings
-from isc_dask.search.boxes.descend import PATIENCE, PROPOSAL_Z, batch_size, descend, distinct
+from isc_dask.search.boxes.descend import BATCH_CELLS, PATIENCE, PROPOSAL_Z, descend, distinct
 from isc_dask.search.boxes.nesting import is_fringe, prune
 from isc_dask.search.boxes.steering import steered_windows
 from isc_dask.search.density import peaks
@@ -66,7 +66,7 @@ def find_boxes(
     unclaimed, tried = rows.derive(boxes.claim, []), list[Region]()
     found = _settle(scope, certain, [], math.inf, unclaimed, [Region((w,)) for w in steered])[0]
     sampled = [replace(s, size=s.size * scope.rate, mass=s.mass * scope.rate) for s in certain]
-    most_seeds = int(np.clip(batch_size(scope), SEEDS_PER_PASS, 3 * SEEDS_PER_PASS))
+    most_seeds = min(max(BATCH_CELLS // scope.bins.means.size, SEEDS_PER_PASS), 3 * SEEDS_PER_PASS)
     # The last descents of the first pass must not leave the faint seeds without rounds.
     n_rounds, n_left, stalled, slow, merged = 0, 2 * PATIENCE, False, False, bool(start)
     while n_left > 2:

@@ -12,25 +12,12 @@ from isc_dask.model.region import Region, Window
 from isc_dask.search.density.marginals import WHOLE, reach
 from isc_dask.search.density.scope import Scope
 from isc_dask.search.density.significance import strict_z
-from isc_dask.summaries.boxes import claim, count_free, count_shared
+from isc_dask.summaries.boxes import count_shared, shared_and_free
 from isc_dask.summaries.rows import Rows
-from isc_dask.summaries.strands import side_by_side
 
 LEAST_OWN = 0.1  # a parent with fewer rows of its own is only its children's fringe
 OFFSET = 3.0  # times their summed deviations, two bells may differ in a column; half that overall
 BEYOND_CHANCE = 2.0  # rows must meet this many times as often as independent columns make them
-
-
-def shared_rows(rows: Rows, regions: Sequence[Region]) -> np.ndarray:
-    if not regions:
-        return np.zeros((0, 0), int)
-    return rows.ask(count_shared, [region.box for region in regions])
-
-
-def shared_and_free(rows: Rows, regions: Sequence[Region], boxes: Sequence[np.ndarray]) -> list:
-    """In one round: `shared_rows` of the regions, and `count_free` outside the boxes."""
-    claimed = rows.derive(claim, boxes)
-    return side_by_side(lambda: shared_rows(rows, regions), lambda: claimed.ask(count_free))
 
 
 def _lies_in(inner: Mapping[int, Window], outer: Sequence[Window]) -> bool:
@@ -112,7 +99,7 @@ def _unite_twins(rows: Rows, regions: Sequence[Region]) -> list[Region]:
             for v, w in product(regions[a].windows, regions[b].windows)
         )
     ]
-    shared, gone = shared_rows(rows, regions) if pairs else np.zeros((0, 0)), set()
+    shared, gone = pairs and rows.ask(count_shared, [one.box for one in regions]), set()
     for a, b in pairs:
         if a not in gone and shared[a, b] >= WHOLE * max(shared[a, a], shared[b, b]):
             added = tuple(w for w in regions[b].windows if w.column not in united[a].columns)
@@ -132,7 +119,7 @@ def prune(rows: Rows, scope: Scope, regions: Sequence[Region]) -> list[Region]:
     if not contains.any():
         return regions
     outermost = [region.box for region in compress(regions, contains.sum(axis=0) == 0)]
-    shared, (background, _) = shared_and_free(rows, regions, outermost)
+    shared, (background, _) = shared_and_free(rows, [one.box for one in regions], outermost)
     alive = np.ones(len(regions), bool)
     totals = background[:, :-1].sum(axis=1)
     for parent, child in np.argwhere(contains).tolist():

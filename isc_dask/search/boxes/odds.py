@@ -11,6 +11,7 @@ from isc_dask.model.bins import Bins
 from isc_dask.model.region import Region
 from isc_dask.search.boxes import nesting
 from isc_dask.search.density.scope import Scope
+from isc_dask.summaries.boxes import shared_and_free
 from isc_dask.summaries.rows import Rows
 
 SMOOTHING = 15  # bins over which the background is averaged
@@ -47,7 +48,7 @@ def box_tables(rows: Rows, scope: Scope, regions: Sequence[Region]) -> BoxTables
     if not regions:
         return BoxTables(starts, spans, scores, np.zeros(0, np.float32), np.zeros((0, 0), bool))
 
-    shared, (free, n_noise) = nesting.shared_and_free(rows, regions, [r.box for r in regions])
+    shared, (free, n_noise) = shared_and_free(rows, held := [r.box for r in regions], held)
     overlaps = nesting.overlaps(regions, shared, scope.marginals.n_rows)
     columns = spans[:, 0]
     means, sds = np.array([(window.mean, window.sd) for window in windows]).T[:, :, None]

@@ -1,7 +1,7 @@
 """A set of boxes, and the rows that each of them wins."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import compress
 
 import numpy as np
@@ -21,14 +21,13 @@ class Boxes:
         self.rows, self.thinned, self.scope, self.regions = rows, thinned, scope, list(regions)
         self.tables = box_tables(rows, scope, regions)
         self.won = thinned.derive(winners.pick_winners, self.tables)
-        self._counted: np.ndarray | None = None
+        # Before Python 3.12, a cached_property would hold a lock while its round is out.
+        self._count = cache(partial(self.won.ask, winners.count_by_winner, len(regions)))
 
     @property
     def histograms(self) -> np.ndarray:
         """By box, and last of the rows that none wins."""
-        if self._counted is None:  # a cached_property would hold a lock while its round is out
-            self._counted = self.won.ask(winners.count_by_winner, len(self.regions))
-        return self._counted
+        return self._count()
 
     @property
     def everyone(self) -> np.ndarray:
