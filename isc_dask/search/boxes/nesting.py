@@ -87,7 +87,7 @@ def overlaps(regions: Sequence[Region], shared: np.ndarray, n_rows: int) -> np.n
 
 def _unite_twins(rows: Rows, regions: Sequence[Region]) -> list[Region]:
     """Regions that hold the same rows are one cluster, of which each lacks a column or two."""
-    united = list(regions)
+    united, gone = list(regions), set()
     pairs = [
         (a, b)
         for a, b in combinations(range(len(regions)), 2)
@@ -99,7 +99,7 @@ def _unite_twins(rows: Rows, regions: Sequence[Region]) -> list[Region]:
             for v, w in product(regions[a].windows, regions[b].windows)
         )
     ]
-    shared, gone = pairs and rows.ask(count_shared, [one.box for one in regions]), set()
+    shared = rows.ask(count_shared, [one.box for one in regions]) if pairs else np.zeros((0, 0))
     for a, b in pairs:
         if a not in gone and shared[a, b] >= WHOLE * max(shared[a, a], shared[b, b]):
             added = tuple(w for w in regions[b].windows if w.column not in united[a].columns)
