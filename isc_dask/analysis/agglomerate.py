@@ -84,7 +84,8 @@ def _label_joins(
     """The joins of the labels. With "tree", those of one tree follow it; else average link."""
     n, by_leaf = fitted.n_labels, fitted.assigner.leaf_labels
     if method == "tree" and set(range(n)) <= set(by_leaf.tolist()):
-        pairs, sets, joins = by_leaf[fitted.assigner.trees[0].joins], np.arange(len(distances)), []
+        pairs, sets = by_leaf[fitted.assigner.trees[0].joins], np.arange(len(distances))
+        joins: list[tuple[int, int, float]] = []
         for a, b in pairs[(pairs >= 0).all(axis=1)].tolist():
             first, second = (np.flatnonzero(sets[:n] == sets[one]) for one in (a, b))
             if sets[a] != sets[b] and len(first) and len(second):

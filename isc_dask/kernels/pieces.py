@@ -41,7 +41,7 @@ def multiply(weights: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _square(step: float) -> float:
+def _square(step: np.float32) -> np.float32:
     return step * step if step == step else np.float32(0)
 
 

@@ -153,10 +153,12 @@ def join_pieces(
     joins, affinities = np.zeros((n - 1, 5)), np.zeros((n, n)) - np.inf
     groups, best, pieces = np.arange(n), np.zeros(n, np.int64), np.zeros(n, np.int64)
     rows, means, scatters = sizes.copy(), centres.copy(), np.zeros(n)
+    areas, n_dims = np.zeros(n), min(centres.shape[1], 3)  # that a group's pieces cover
     valleys = np.zeros(n) - 1.0  # negative until a group has been parted from another
     for a in range(n):
         for at in range(centres.shape[1]):
             scatters[a] += variances[a, at]
+        areas[a] = scatters[a] ** (n_dims / 2)
         for b in range(a):
             affinities[a, b] = affinities[b, a] = _affinity(pairs[a, b], rows[a], rows[b], powers)
     for a in range(n):
@@ -194,15 +196,16 @@ def join_pieces(
                 excess_z(necks[a, 0], necks[a, 1], weight, length),
                 excess_z(necks[b, 0], necks[b, 1], weight, length),
             )
-            # Chance leaves narrow gaps all along a curve, so those count for ever less.
-            breadth = math.log(length / math.sqrt(min(scatters[a], scatters[b])))
-            others = FLOW * flow + min(breadth, 2 * breadth + 2)
+            others = FLOW * flow + math.log(length / math.sqrt(min(scatters[a], scatters[b])))
             if flow > 0:
                 radii = math.sqrt(scatters[a]), math.sqrt(scatters[b])
                 z, deep, ratio = _border_valley(
                     pieces[:n_both], n_first, sizes, centres, variances, gaps, radii, depth
                 )
-                evidence = min(z, CERTAIN) + others if z > 0 else 0.0
+                # Only where neither is a curve do the counts mean all that they say.
+                compact = max(radii[0] ** n_dims / areas[a], radii[1] ** n_dims / areas[b]) < 2
+                certain = CERTAIN + (2 if compact and n_dims == 2 else -0.5)
+                evidence = min(z, certain) + others if z > 0 else 0.0
                 # A curve that runs beside itself makes a deep valley too, but its links flow on.
                 widest = min(necks[a, 0] / necks[a, 1], necks[b, 0] / necks[b, 1])
                 if 2 * weight / length < DEEP * widest:
@@ -232,7 +235,7 @@ def join_pieces(
             step = means[b, at] - means[a, at]
             means[a, at] += share * step
             scatters[a] += share * (1 - share) * step * step
-        rows[a], valleys[a] = rows[a] + rows[b], join[4]
+        rows[a], areas[a], valleys[a] = rows[a] + rows[b], areas[a] + areas[b], join[4]
         for piece in pieces[n_first:n_both]:
             groups[piece] = a
         for other in range(n):

@@ -60,13 +60,10 @@ def find_clusters(
         parted = any(node.separated for grouping in groupings for node in grouping.nodes)
         slices = fixed & parted & [not any(map(region.resembles, own)) for region in regions]
         kept |= alone & ~slices & ~beside.left_to_trees(boxes, groupings)
-        groupings = [
-            own
-            for one in groupings
-            if (own := beside.without_boxes(one, kept & ~fixed & ~explaining))
-        ]
+        left = (beside.without_boxes(one, kept & ~fixed & ~explaining) for one in groupings)
+        groupings = [one for one in left if one]
     boxes = boxes.only(kept | fixed)
-    candidates = _candidates(boxes, groupings + _taken_apart(boxes), views)
+    candidates = _candidates(boxes, groupings + _taken_apart(boxes, views), views)
     # A box that stands only at the user's wish is reported, but takes no label from a tree.
     return replace(candidates, yielding=tuple(np.flatnonzero(~kept[kept | fixed] & any(groupings))))
 
@@ -77,20 +74,22 @@ def _counted(boxes: Boxes, n_clusters: int) -> Candidates:
     If they leave too few, the largest box is divided.
     """
     scope, n_boxes, sizes = boxes.scope, len(boxes.regions), boxes.histograms[:, 0].sum(axis=1)
-    if (n_more := n_clusters - np.count_nonzero(sizes[:-1])) <= 0:
+    if (n_more := n_clusters - int(np.count_nonzero(sizes[:-1]))) <= 0:
         candidates = _candidates(boxes, [], [])
         return replace(candidates, nodes=joined(candidates.nodes, boxes.histograms, n_clusters))
     parent = -1 if sizes[-1] * n_clusters >= sizes.max() else int(sizes.argmax())
     histograms, own = boxes.histograms[parent], boxes.won.derive(winners.won_by, parent)
     views = [_all_columns(histograms, scope)]
     groupings = find_groups(own, histograms, views, scope, n_boxes, n_more + (parent >= 0))
-    place = {"parent": parent, "outside": tuple(range(n_boxes)) * (parent < 0)}
-    groupings = [replace(one, tree=replace(one.tree, **place)) for one in groupings]
+    outside = tuple(range(n_boxes)) * (parent < 0)
+    groupings = [
+        replace(g, tree=replace(g.tree, parent=parent, outside=outside)) for g in groupings
+    ]
     return _candidates(boxes, groupings, views)
 
 
-def _taken_apart(boxes: Boxes) -> list[Grouping]:
-    """Trees inside the boxes that empty space divides in their own columns."""
+def _taken_apart(boxes: Boxes, views: Sequence[np.ndarray]) -> list[Grouping]:
+    """Trees inside the boxes that empty space divides in their own columns, outside any view."""
     scope, steps = boxes.scope, []
 
     def divided(at: int, region: Region, view: np.ndarray) -> list[Grouping]:
@@ -105,6 +104,7 @@ def _taken_apart(boxes: Boxes) -> list[Grouping]:
 
     for at, region in enumerate(boxes.regions):
         own = np.isin(np.arange(scope.bins.n_columns), list(region.columns)) & (not region.steered)
+        own[np.concatenate([[], *views]).astype(int)] = False
         if len(lone := valley_columns(boxes.histograms[at], own, scope.bins, LONE)):
             steps.append(partial(divided, at, region, lone[:FIGURE_COLUMNS]))
     return [one for found in side_by_side(*steps) for one in found]

@@ -91,7 +91,7 @@ def place_in_each(sample: Sample, spaces: Sequence[Space]) -> list[Placed]:
 
 def sum_products(sample: Sample, space: Space, probes: np.ndarray | None = None) -> np.ndarray:
     """The columns' summed products, times whole-numbered `probes` if any. Missing counts as 0."""
-    total = 0
+    total: np.ndarray | int = 0
     for tile in _tiles(sample, space):
         exact = np.nan_to_num(tile.astype(np.float64), copy=False)
         total = total + exact @ (exact.T if probes is None else exact.T @ probes)

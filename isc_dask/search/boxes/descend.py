@@ -111,6 +111,10 @@ def _advance(
 
     for at, before in enumerate(descents):
         region, still = _refit(before, scope, histograms[at], counts[at])
+        first, *later = before.region.windows
+        sliver = before.strong and len(later) == 1 and 10 * region.size < before.mass
+        if sliver and not (region.windows or before.dropped):  # a false step: the seed goes on
+            going.append(replace(before, region=Region((first,)), dropped=(later[0].column,) * 2))
         if not region.windows or region.windows[0].fixed > before.region.windows[0].fixed:
             continue  # a user's window means nothing without the seed that it was drawn in
         if region.size < scope.settings.fewest_rows(region.fixed) * scope.rate:

@@ -39,7 +39,7 @@ def without_background(graph: Graph, groups: np.ndarray) -> tuple[np.ndarray, fl
     # Between several groups, a trickle is background even if it comes at many densities.
     if groups.any() and pieces.sizes[falls > 2.5 * THIN].sum() > 10 + 0.02 * pieces.sizes.sum():
         border = min(border, 2.5 * THIN)
-    if not (thin := falls > border).any():
+    if (thin := falls > border).sum() < 2 * FEWEST_ROWS:  # a background has many pieces
         return groups, 1.0
     # A group that is no denser than the background is a chance lump of it, and so is a small
     # one that is far thinner than the others.

@@ -53,7 +53,7 @@ def scaled_view(columns: np.ndarray, histograms: np.ndarray, bins: Bins) -> View
     counts = histograms[:, :-1]
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-9)
     quantiles = bins.values_at(slice(None), histograms, [0, (1 - BULK) / 2, (1 + BULK) / 2, 1])
-    least, low, high, most = quantiles.T[:, :, None]
+    least, low, high, most = np.hsplit(quantiles, 4)
     low, high = np.where(high > low, low, least), np.where(high > low, high, most)
     places, edges = (
         (x - low) / np.where(high > low, high - low, 1) for x in (bins.means, bins.edges)
