@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from isc_dask.kernels.bell import PURE
 from isc_dask.search.boxes.winning import Boxes
 from isc_dask.search.density.marginals import MOST_OTHERS
 from isc_dask.search.trees.find import Grouping, kuiper_distances
@@ -24,14 +25,14 @@ def _unlikeness(boxes: Boxes, box: int, view: np.ndarray) -> list[float]:
     return [np.median(kuiper_distances(own, one)) for one in (boxes.everyone[others], own + rest)]
 
 
-def left_to_trees(boxes: Boxes, groupings: Sequence[Grouping]) -> np.ndarray:
-    """Which boxes a tree describes better.
+def staying(boxes: Boxes, groupings: Sequence[Grouping], distinct: np.ndarray) -> np.ndarray:
+    """Which boxes stay: the `distinct` ones that no tree describes better, and the well hidden.
 
     A figure's tree draws any cluster in its columns. In more columns, a box stays if it is too
     rare for the tree, or hides in some of them and is like the other rows in the rest.
     """
     shares = np.array([region.size for region in boxes.regions]) / boxes.scope.marginals.n_rows
-    left = np.zeros(len(shares), bool)
+    left, plain = np.zeros((2, len(shares)), bool)
     for grouping in groupings:
         view, groups = grouping.tree.space.columns, grouping.nodes[: len(grouping.shared)]
         inside, separated = boxes.columns_in(view), np.array([one.separated for one in groups])
@@ -46,9 +47,10 @@ def left_to_trees(boxes: Boxes, groupings: Sequence[Grouping]) -> np.ndarray:
         ).T
         rare = (shares <= RARE) & (inside <= 2 * FIGURE_COLUMNS) & ~parted
         hidden = (unlike < UNLIKE / (1 + parted)) & (shares < LARGE)
-        hidden |= np.minimum(unlike, unlike_rest) < UNLIKE / 4
+        hidden |= (same := np.minimum(unlike, unlike_rest) < UNLIKE / 4)
+        plain |= same & (inside > 0) & [region.quality >= PURE for region in boxes.regions]
         left |= (inside > 0) & ~rare & ~hidden
-    return left
+    return (distinct | (plain & boxes.on_background)) & ~left
 
 
 def without_boxes(grouping: Grouping, kept: np.ndarray) -> Grouping | None:

@@ -59,7 +59,7 @@ def find_clusters(
     if not (explaining := kept.copy()).all():
         parted = any(node.separated for grouping in groupings for node in grouping.nodes)
         slices = fixed & parted & [not any(map(region.resembles, own)) for region in regions]
-        kept |= alone & ~slices & ~beside.left_to_trees(boxes, groupings)
+        kept |= beside.staying(boxes, groupings, alone) & ~slices
         left = (beside.without_boxes(one, kept & ~fixed & ~explaining) for one in groupings)
         groupings = [one for one in left if one]
     boxes = boxes.only(kept | fixed)
