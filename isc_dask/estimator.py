@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -17,6 +18,7 @@ from isc_dask.backends import apply
 from isc_dask.describing.thresholds import for_users_files
 from isc_dask.display.html import model_html
 from isc_dask.display.text import model_text
+from isc_dask.io.described import described_tables
 from isc_dask.io.inputs import as_table
 from isc_dask.kernels.cache import announcing_compilation
 from isc_dask.labelling.chances import Chances
@@ -25,6 +27,7 @@ from isc_dask.labelling.nearest import NearestLabeller
 from isc_dask.model.fitted import Fitted
 from isc_dask.model.table import Table
 from isc_dask.pipeline import align
+from isc_dask.pipeline.described import describe_columns
 from isc_dask.pipeline.fit import fit_table
 
 if TYPE_CHECKING:
@@ -65,6 +68,10 @@ class ISC(ClusterMixin, TransformerMixin, BaseEstimator):
         gives identical labels for any partitioning, row order or scheduler.
     align_sites : bool
         Shift and scale each named site's columns to match the others' before fitting.
+    categories : bool
+        Search text and category columns too. False skips them.
+    describe : list of str, optional
+        Columns that are not searched, but are in the profile. Dates always are, by month.
 
     Attributes
     ----------
@@ -105,6 +112,8 @@ class ISC(ClusterMixin, TransformerMixin, BaseEstimator):
         exclude: dict[int, Any] | None = None,
         strategy: str = "merge",
         align_sites: bool = False,
+        categories: bool = True,
+        describe: list[str] | None = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.eps = eps
@@ -116,6 +125,8 @@ class ISC(ClusterMixin, TransformerMixin, BaseEstimator):
         self.exclude = exclude
         self.strategy = strategy
         self.align_sites = align_sites
+        self.categories = categories
+        self.describe = describe
 
     def fit(self, X: Any, y: Any = None, *, progress: Callable[[str], None] | None = None) -> Self:
         """Find the clusters of a table.
@@ -132,7 +143,10 @@ class ISC(ClusterMixin, TransformerMixin, BaseEstimator):
         -------
         self : ISC
         """
-        return self._fit(as_table(X), None, progress)
+        categories = parameters.check_flag("categories", self.categories)
+        describe = parameters.check_names("describe", self.describe)
+        table = as_table(X, categories=categories, describe=describe)
+        return self._fit(table, None, progress, list(described_tables(X, table, describe)))
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Take in more rows or sites, without the earlier ones.
@@ -149,7 +163,10 @@ class ISC(ClusterMixin, TransformerMixin, BaseEstimator):
         """
         if not hasattr(self, "fitted_"):
             return self.fit(X)
-        return self._fit(self._as_fitted_table(X), self.fitted_, None)
+        table = as_fitted_table(self.fitted_, X, learning=True)
+        table = replace(table, skipped=self.fitted_.skipped | dict(table.skipped))
+        describe = parameters.check_names("describe", self.describe)
+        return self._fit(table, self.fitted_, None, list(described_tables(X, table, describe)))
 
     def predict(self, X: Any, *, noise: str = "keep", site: str | None = None) -> Any:
         """Each row's label.
@@ -321,6 +338,9 @@ class ISC(ClusterMixin, TransformerMixin, BaseEstimator):
             By label, then -1 for noise and "all" for the whole table. `profile["rows"]` and
             `profile["share"]` are series, and `profile["q1"]`, `profile["median"]` and
             `profile["q3"]` have the table's columns. Figures of fewer than three values are NaN.
+            A category has `profile["level"]`, its commonest, and `profile["level_share"]` instead.
+            Described columns follow the searched ones, and `profile[name]` has a described
+            category's or date's shares by level or month.
         """
         from isc_dask.display.profile import profile_frame, site_profile_frame
 
@@ -463,11 +483,19 @@ class ISC(ClusterMixin, TransformerMixin, BaseEstimator):
         return as_fitted_table(self.fitted_, X)
 
     def _fit(
-        self, table: Table, previous: Fitted | None, progress: Callable[[str], None] | None
+        self,
+        table: Table,
+        previous: Fitted | None,
+        progress: Callable[[str], None] | None,
+        aside: list[tuple[Table, bool]],
     ) -> Self:
         settings = parameters.resolve(self.get_params(), table.columns, table.reading)
         with announcing_compilation(_log.warning):
-            return self._adopt(*fit_table(table, settings, previous, progress or _log.debug))
+            fitted, labels, leaves = fit_table(table, settings, previous, progress or _log.debug)
+            described = [
+                one for own in aside for one in describe_columns(*own, labels, fitted.n_labels)
+            ]
+        return self._adopt(replace(fitted, described=tuple(described)), labels, leaves)
 
     def _adopt(self, fitted: Fitted, labels: Any, leaves: Any) -> Self:
         """Become this fitted model. `leaves` has each labelled row's place in its tree."""

@@ -98,6 +98,34 @@ def _check_included(settings: Settings, names: Sequence[str]) -> None:
             raise ValueError(f"{wish}, but the deepest level is {settings.max_dimensions}.")
 
 
+def _check_numeric(parameters: Mapping[str, Any], names: Sequence[str], wordy: np.ndarray) -> None:
+    """Windows are ranges, which a category does not have."""
+    for name in ("eps", "include"):
+        value = parameters[name]
+        if name == "include":
+            levels = [own if _is_list(own) else [own] for own in (value or {}).values()]
+        else:
+            levels = [
+                own for own in (value if _is_list(value) else [value]) if isinstance(own, Mapping)
+            ]
+        for column in (column_index(name, one, names) for own in levels for one in own):
+            if wordy[column]:
+                raise ValueError(f"{name} names {names[column]!r}, a category, which has no range.")
+
+
+def check_flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False; got {value!r}.")
+    return bool(value)
+
+
+def check_names(name: str, value: Any) -> tuple[str, ...]:
+    names = [] if value is None else list(value) if _is_list(value) else [value]
+    if not all(isinstance(one, str) for one in names):
+        raise ValueError(f"{name} must be a list of column names; got {value!r}.")
+    return tuple(dict.fromkeys(names))
+
+
 def _by_marker(parameters: Mapping[str, Any], names: Sequence[str], reading: Reading) -> dict:
     """The parameters, with each detector's name replaced by those of its columns."""
 
@@ -125,8 +153,6 @@ def resolve(
         parameters = _by_marker(parameters, names, reading)
     if not isinstance(parameters["strategy"], str) or parameters["strategy"] not in STRATEGIES:
         raise ValueError(f"strategy must be 'merge' or 'exact'; got {parameters['strategy']!r}.")
-    if not isinstance(parameters["align_sites"], bool | np.bool_):
-        raise ValueError(f"align_sites must be True or False; got {parameters['align_sites']!r}.")
     target = parameters["target_quality"]
     if not _is_auto(target) and not (_is_number(target) and 0 <= target <= 1):
         raise ValueError(f"target_quality must be between 0 and 1; got {target!r}.")
@@ -138,6 +164,9 @@ def resolve(
     lengths = [len(value) for value in (eps, min_samples) if _is_list(value)]
     n_levels = max([0, *lengths, *include, *exclude]) + 1
     radii = _thresholds("eps", eps, names, n_levels)
+    sizes = np.array([len(reading.levels.get(name, ())) if reading else 0 for name in names])
+    _check_numeric(parameters, names, sizes > 0)
+    radii[:, sizes > 0] = np.nan
     counts = _thresholds("min_samples", min_samples, names, n_levels)
     n_clusters = _count("n_clusters", parameters["n_clusters"], 0) or None
     # What the user asks for needs no significance.
@@ -154,7 +183,8 @@ def resolve(
         max_dimensions=_count("max_dimensions", parameters["max_dimensions"], len(names)),
         target_quality=None if _is_auto(target) else float(target),
         merge=parameters["strategy"] == "merge",
-        align_sites=bool(parameters["align_sites"]),
+        align_sites=check_flag("align_sites", parameters["align_sites"]),
+        n_levels=sizes,
     )
     _check_included(settings, names)
     return settings

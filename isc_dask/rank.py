@@ -46,7 +46,7 @@ def preference_vectors(X: Any, eps: Any = "auto", min_samples: Any = "auto") -> 
            [1, 1],
            [0, 1]])
     """
-    table = as_table(X)
+    table = as_table(X, categories=False)
     thresholds = _given(table, eps, min_samples)
     if np.isnan(thresholds).any():
         model = ISC(eps=eps, min_samples=min_samples).fit(table)
@@ -75,7 +75,7 @@ def rank_dimensions(X: Any, eps: Any = "auto", min_samples: Any = "auto") -> np.
     >>> rank_dimensions([[0, 0], [5, 1], [9, 2]], eps=1, min_samples=2)
     array([1, 0])
     """
-    table = as_table(X)
+    table = as_table(X, categories=False)
     thresholds = _given(table, eps, min_samples)
     if np.isnan(thresholds).any():
         return ISC(eps=eps, min_samples=min_samples).fit(table).ranking_

@@ -59,7 +59,10 @@ class Stepper:
     _settings: Settings
 
     def __init__(self, X: Any, **params: Any) -> None:
-        self._table = table = as_table(X)
+        describe = parameters.check_names("describe", params.get("describe"))
+        categories = parameters.check_flag("categories", params.get("categories", True))
+        self._table = table = as_table(X, categories=categories, describe=describe)
+        self._whole = X if table.skipped else None  # the fit may describe columns that are skipped
         self.columns = table.columns
         self._params = deepcopy(params)
         settings = self._resolve(params)
@@ -238,7 +241,7 @@ class Stepper:
         -------
         model : ISC
         """
-        return ISC(**self.params).fit(self._table)
+        return ISC(**self.params).fit(self._table if self._whole is None else self._whole)
 
     def cuts(self, model: ISC) -> Cuts:
         """The tree of a finished model, counted so that any cut can be shown at once.

@@ -176,7 +176,7 @@ def test_reasons_for_skipped_columns(save):
         "UserID": "id",
         "source": "id",
         "day": "dates or times",
-        "price": "text, such as '$5'",
+        "price": "text, with too many different values for a category",
         "none": "empty",
         "drop": "excluded",
     }
@@ -423,7 +423,10 @@ def test_arff(save):
     )
     table = read_table(save(content, "table.arff"))
     assert_clean(table)
-    assert table.skipped == {"name": "text", "class": "categories"}
+    assert table.skipped == {
+        "name": "text, with too many different values for a category",
+        "class": "text, named like an answer",
+    }
     weighted = read_table(save(content.replace("7,1 %", "7,1, {5} %"), "table.arff"))
     assert_clean(weighted)
     assert "weights" in weighted.notes[0]

@@ -95,7 +95,8 @@ def test_what_pandas_keeps_as_integers_is_no_measurement(tmp_path, index):
     frame.to_feather(tmp_path / "table.feather")
     for name in ("table.parquet", "table.feather"):
         table = read_table(tmp_path / name)
-        assert_plain(table)
+        assert_plain(table, frame[["a", "b", "ward"]].astype(float))
+        assert as_table(table).reading.levels == {"ward": (("1",), ("5",))}
         assert table.skipped == as_table(frame).skipped | {"patient": "id"}
         assert table.parts[0].ids.to_pydict() == {"patient": list(index)}
 

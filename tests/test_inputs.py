@@ -86,9 +86,9 @@ def test_pandas_keeps_numbers_of_every_type_and_says_what_it_skips():
     assert table.columns == ("int", "flag", "arrow", "decimal")
     assert_array_equal(values_of(table), [[1, 1, np.nan, 0.5], [np.nan, np.nan, 2.5, np.nan]])
     assert table.skipped == {
-        "name": "text",
+        "name": "text, with too many different values for a category",
         "day": "dates or times",
-        "kind": "categories",
+        "kind": "text, with too many different values for a category",
         "mixed": "not all numbers",
         "none": "empty",
     }
@@ -128,7 +128,7 @@ def lazy_inputs():
 @pytest.mark.parametrize("X", lazy_inputs())
 def test_lazy_input_stays_lazy(X):
     with dask.config.set(scheduler=refuse_to_compute):
-        table = as_table(X)
+        table = as_table(X, categories=False)
     assert table.parts[0].values.chunks[1] == (3,)
     assert_array_equal(values_of(table), VALUES)
 

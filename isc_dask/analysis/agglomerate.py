@@ -16,8 +16,8 @@ METHODS = ("tree", "single", "complete", "average")
 SHARES = np.linspace(0.01, 0.99, 50).tolist()  # the middles of 50 equal parts of a cluster
 
 
-def _quantiles(fitted: Fitted, label: int, columns: np.ndarray) -> np.ndarray:
-    """(columns, SHARES) of the rows with this label.
+def _counts(fitted: Fitted, label: int, columns: np.ndarray) -> np.ndarray:
+    """(columns, codes) of the rows with this label.
 
     Where none of them was sampled with a value, all members stand in, or else all rows.
     """
@@ -26,7 +26,7 @@ def _quantiles(fitted: Fitted, label: int, columns: np.ndarray) -> np.ndarray:
     labelled = fitted.summary.histograms[label, columns]
     for places, better in ((own, fitted.profiles[label]), (slice(None), labelled)):
         counts[places] = np.where(better[:, :-1].any(axis=1, keepdims=True), better, counts[places])
-    return fitted.bins.values_at(columns, counts, SHARES)
+    return counts
 
 
 def subspace_distances(fitted: Fitted) -> np.ndarray:
@@ -35,6 +35,7 @@ def subspace_distances(fitted: Fitted) -> np.ndarray:
     In one column it is the earth mover's distance between the rows with either label: the mean
     gap between their quantiles, in units of the column's range from 5% to 95%. Past about 1 it
     grows only logarithmically (arcsinh), or one heavy-tailed column would decide every merge.
+    In a category it is the share of rows that would have to change their level.
     These add as squares over the columns that either cluster uses. Others play no part.
     """
     n = len(fitted.clusters)
@@ -42,10 +43,15 @@ def subspace_distances(fitted: Fitted) -> np.ndarray:
     distances = np.zeros((n, n))
     if n:
         uses = np.array([np.isin(columns, cluster.dimensions) for cluster in fitted.clusters])
-        quantiles = np.array([_quantiles(fitted, label, columns) for label in range(n)])
+        counts = [_counts(fitted, label, columns) for label in range(n)]
+        quantiles = np.array([fitted.bins.values_at(columns, own, SHARES) for own in counts])
+        wordy = fitted.reading.are_categories(fitted.columns)[columns]
+        shares = np.array([own[wordy, :-1] for own in counts], float)
+        shares /= shares.sum(axis=2, keepdims=True).clip(1e-9)
         spreads = fitted.scales[columns]
         for label in range(n):
             gaps = np.abs(quantiles - quantiles[label]).mean(axis=2) / spreads
+            gaps[:, wordy] = np.abs(shares - shares[label]).sum(axis=2) / 2
             distances[label] = np.linalg.norm(np.arcsinh(gaps) * (uses | uses[label]), axis=1)
     return distances
 

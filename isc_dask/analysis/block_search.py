@@ -1,7 +1,7 @@
 """The exact nearest rows within one block, and how two blocks' answers combine."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -19,11 +19,28 @@ Shortlist = Callable[[np.ndarray, np.ndarray, int], Iterator[np.ndarray]]
 
 @dataclass(frozen=True)
 class Probe:
-    """`queries` that are measured in the same `columns`, each divided by its entry in `scales`."""
+    """`queries` that are measured in the same `columns`, each divided by its entry in `scales`.
+
+    `n_levels` has the places among those of any categories, with their numbers of levels.
+    """
 
     columns: np.ndarray
     scales: np.ndarray
     queries: np.ndarray
+    n_levels: dict[int, int] = field(default_factory=dict)
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """With a column for each level, so that any two levels are 1 apart."""
+        if not self.n_levels:
+            return values
+        flags = [values[:, [at]] == np.arange(n) for at, n in self.n_levels.items()]
+        return np.hstack([np.delete(values, list(self.n_levels), axis=1), *flags])
+
+    def of_numbers(self) -> "Probe":
+        """The same probe for `spread` values."""
+        scales = np.delete(self.scales, list(self.n_levels))
+        scales = np.r_[scales, np.full(sum(self.n_levels.values()), np.sqrt(2))]
+        return Probe(np.arange(len(scales)), scales, self.spread(self.queries))
 
 
 @dataclass(frozen=True)
@@ -77,6 +94,7 @@ def search_block(block: np.ndarray, probe: Probe, n_neighbors: int) -> Nearest:
         raise InfiniteValueError(int(probe.columns[infinite.any(axis=0).argmax()]))
     complete = np.flatnonzero(~np.isnan(values).any(axis=1))
     values, k = values[complete], min(n_neighbors, len(complete))
+    values, probe = probe.spread(values), probe.of_numbers()
     indices = np.empty((len(probe.queries), k), np.int64)
     squares, totals = np.empty(indices.shape), np.zeros(len(indices))
     if k:

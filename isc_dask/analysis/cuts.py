@@ -81,7 +81,7 @@ class Cuts:
         self.links = (
             linkage_matrix(fitted, "tree", self.most) if self.most > 1 else np.zeros((0, 4))
         )
-        telling = zip_longest(*(cluster.bounds for cluster in fitted.clusters))
+        telling = zip_longest(*(cluster.telling for cluster in fitted.clusters))
         names = [name for names in telling for name in names if name is not None]
         names += [preference.column for preference in fitted.preferences]
         self.columns = list(dict.fromkeys(names))[:MOST_COLUMNS]

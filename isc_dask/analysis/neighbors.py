@@ -152,12 +152,19 @@ def find_neighbors(
     _check_clusters(fitted, cluster)
     rows, single = _as_rows(query)
     queries, scales = _query_values(fitted, rows), fitted.scales
+    sizes = [len(fitted.reading.levels.get(name, ())) for name in fitted.columns]
+    scales = np.where(sizes, 1.0, scales)
     with naming_infinities(fitted.columns):
         own = Labeller(fitted.assigner).labels(queries)
         labels = own if cluster is None else np.full(len(queries), cluster)
         groups = _group_by_subspace(fitted, queries, labels)
         probes = [
-            Probe(np.array(columns), scales[list(columns)], queries[np.ix_(places, columns)])
+            Probe(
+                np.array(columns),
+                scales[list(columns)],
+                queries[np.ix_(places, columns)],
+                {at: sizes[column] for at, column in enumerate(columns) if sizes[column]},
+            )
             for columns, places in groups.items()
         ]
         answers = _search_table(table, probes, n_neighbors)

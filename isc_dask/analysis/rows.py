@@ -21,8 +21,10 @@ from isc_dask.summaries.encoding import Encoder, tiles
 from isc_dask.summaries.rows import Tally
 
 
-def as_fitted_table(fitted: Fitted, X: Any) -> Table:
-    return as_table(X, columns=fitted.columns, named=fitted.named, reading=fitted.reading)
+def as_fitted_table(fitted: Fitted, X: Any, learning: bool = False) -> Table:
+    return as_table(
+        X, columns=fitted.columns, named=fitted.named, reading=fitted.reading, learning=learning
+    )
 
 
 def _scores(labeller: Labeller, chances: Chances, surprise: Surprise, values: Any) -> np.ndarray:

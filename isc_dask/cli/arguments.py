@@ -131,6 +131,20 @@ def _add_parameters(parser: argparse.ArgumentParser) -> None:
         help="merge (default) starts from what each site finds; exact ignores how rows are spread",
     )
     add("--align-sites", action="store_true", help="shift and scale each site to match the others")
+    add(
+        "--describe",
+        type=_names,
+        action="extend",
+        metavar="A,B",
+        help="show these columns in the profile, but do not search them",
+    )
+    add(
+        "--no-categories",
+        dest="categories",
+        action="store_false",
+        default=None,
+        help="skip text and category columns",
+    )
 
 
 def _add_running(parser: argparse.ArgumentParser) -> None:

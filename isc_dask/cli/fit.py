@@ -12,6 +12,7 @@ from isc_dask.cli.printing import say_columns, say_model, say_sites
 from isc_dask.cli.results import source_name, write_descriptions, write_rows
 from isc_dask.cli.running import progress, scheduler
 from isc_dask.cli.terminal import say
+from isc_dask.io.inputs import as_table
 from isc_dask.model.table import Table
 
 if TYPE_CHECKING:
@@ -24,6 +25,8 @@ _PLAIN_PARAMETERS = (
     "target_quality",
     "strategy",
     "align_sites",
+    "categories",
+    "describe",
 )
 
 
@@ -40,7 +43,10 @@ def run(arguments: Namespace) -> None:
 
         if arguments.align_sites and len(table.parts) < 2:
             raise ValueError("--align-sites needs several files, one for each site.")
-        say_columns(table.columns, table.skipped)
+        searched = as_table(
+            table, categories=arguments.categories is None, describe=arguments.describe or ()
+        )
+        say_columns(searched.columns, searched.skipped)
         with progress(STAGES) as begin:
             model = ISC(**_parameters(arguments, table)).fit(table, progress=begin)
         model.fitted_ = replace(model.fitted_, sources=tuple(map(source_name, arguments.inputs)))

@@ -5,6 +5,7 @@ from argparse import Namespace
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from isc_dask.io.columns import select
 from isc_dask.io.labels import write_labels, write_profile
 from isc_dask.io.outputs import replacing_file
 from isc_dask.model.table import Table
@@ -27,6 +28,7 @@ def write_rows(model: "ISC", table: Table, labels: Any, arguments: Namespace) ->
 
         nearest = getattr(arguments, "noise", "keep") == "nearest"
         scores = row_scores(model.fitted_, table, getattr(arguments, "site", None), nearest)
+    table = select(table, model.fitted_.columns) if model.fitted_.named and table.named else table
     write_labels(table, labels, arguments.labels, overwrite=arguments.overwrite, scores=scores)
 
 

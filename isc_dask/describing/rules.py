@@ -5,12 +5,13 @@ which shows exactly what any one change would do, and suggests several at once.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 
 from isc_dask.describing.describe import Description, Labelled
+from isc_dask.describing.level_sets import by_liking
 from isc_dask.kernels import rules as kernels
 from isc_dask.kernels.rules import COLUMN_COST
 from isc_dask.model.assigner import Assigner
@@ -32,24 +33,32 @@ class Found:
     code, whether a missing value passes).
 
     `leeway[i, end]` has the first and last bin edge at which that end would do about as well.
+    A category's range is in the order that `orders` has for its column.
     """
 
     conditions: np.ndarray
     leeway: np.ndarray
+    orders: dict[int, np.ndarray] = field(default_factory=dict)
 
     @classmethod
-    def tight(cls, conditions: np.ndarray) -> "Found":
+    def tight(cls, conditions: np.ndarray, orders: dict[int, np.ndarray] | None = None) -> "Found":
         edges = conditions[:, 1:3] + [0, 1]
-        return cls(conditions, np.stack([edges, edges], axis=2))
+        return cls(conditions, np.stack([edges, edges], axis=2), orders or {})
 
 
-def count_around(shard: Labelled, asked: dict[int, tuple[np.ndarray, np.ndarray]]) -> tuple:
-    """For each cluster's (candidates, rule), the histograms of the kernel of this name."""
+def count_around(shard: Labelled, asked: dict[int, tuple[np.ndarray, np.ndarray, dict]]) -> tuple:
+    """For each cluster's (candidates, rule, orders), the histograms of the kernel of this name."""
     sample, answers = shard.sample, []
-    for label, (candidates, rule) in asked.items():
+    for label, (candidates, rule, orders) in asked.items():
         counts = np.zeros((2, len(candidates), sample.missing + 1), np.int32)
-        members = shard.members[label]
-        kernels.count_around(sample.codes, sample.columns, members, candidates, rule, counts)
+        members, codes, columns = shard.members[label], sample.codes, sample.columns
+        if orders:
+            columns = columns[candidates]
+            for at, column in enumerate(candidates.tolist()):
+                if column in orders:
+                    columns[at] = orders[column].argsort()[columns[at]]
+            codes, candidates = np.ascontiguousarray(columns.T), np.arange(len(candidates))
+        kernels.count_around(codes, columns, members, candidates, rule, counts)
         answers.append(counts)
     return tuple(answers)
 
@@ -57,7 +66,10 @@ def count_around(shard: Labelled, asked: dict[int, tuple[np.ndarray, np.ndarray]
 class _Search:
     """One cluster's rule, and the best that has been judged exactly."""
 
-    def __init__(self, one: Description, others: Sequence[int], everyone: np.ndarray) -> None:
+    def __init__(
+        self, one: Description, others: Sequence[int], everyone: np.ndarray, wordy: np.ndarray
+    ) -> None:
+        others = [column for column in others if not wordy[column]]  # its liking is not known
         self.box, own = one.box, one.box[:MOST_CANDIDATES, 0]
         self.candidates = np.array(list(dict.fromkeys([*own, *others]))[:MOST_CANDIDATES])
         self.open = np.array([0, everyone.shape[1] - 2, 1])
@@ -65,6 +77,10 @@ class _Search:
         members = one.profile[: len(own)]
         self.size = float(members[0].sum())
         self.marginals = np.array([(everyone[own] - members).clip(min=0), members])
+        self.orders = {}
+        for at in np.flatnonzero(wordy[own]):
+            self.orders[int(own[at])] = order = by_liking(members[at], everyone[own[at]])
+            self.marginals[:, at] = self.marginals[:, at, order]
         self.merit, self.best = -np.inf, self.rule.copy()
         self.leeway = np.zeros((len(self.rule), 2, 2), np.int64)
         self.lacking = np.zeros(len(self.rule))
@@ -95,7 +111,7 @@ class _Search:
             used, self.best[fullest, 2] = np.append(used, fullest), 0
         conditions = np.column_stack([self.candidates[used], self.best[used]])
         conditions[:, 3] &= len(used) > 1
-        return Found(conditions, self.leeway[used])
+        return Found(conditions, self.leeway[used], self.orders)
 
     def _alone(self, at: int) -> float:
         """The F1 of one condition. Those outside the cluster's own columns come last."""
@@ -116,15 +132,17 @@ def _view_columns(assigner: Assigner) -> list[list[int]]:
 
 
 def find_rules(
-    described: Sequence[Description], assigner: Assigner, everyone: np.ndarray
+    described: Sequence[Description], assigner: Assigner, everyone: np.ndarray, wordy: np.ndarray
 ) -> Inquiry[list[Found]]:
-    """`everyone` is about the histograms of all sampled rows."""
+    """`everyone` is about the histograms of all sampled rows, and `wordy` marks categories."""
     views = _view_columns(assigner)
-    searches = [_Search(*own, everyone) for own in zip(described, views, strict=True)]
+    searches = [_Search(*own, everyone, wordy) for own in zip(described, views, strict=True)]
     pending = dict(enumerate(searches))
     for left in reversed(range(ROUNDS)):
         if pending:
-            asked = {label: (one.candidates, one.rule) for label, one in pending.items()}
+            asked = {
+                label: (one.candidates, one.rule, one.orders) for label, one in pending.items()
+            }
             answers = zip(pending.items(), (yield partial(count_around, asked=asked)), strict=True)
             pending = {at: one for (at, one), counts in answers if one.take_in(counts, not left)}
     return [search.found() for search in searches]

@@ -30,7 +30,7 @@ class Pair(NamedTuple):
 
 def best_pair(cluster: SubspaceCluster, names: Sequence[str], others: Sequence[str]) -> list[int]:
     """Its rule's first two columns; if that has only one, its own or else `others` fill in."""
-    ordered = dict.fromkeys([*cluster.rule.columns, *cluster.bounds, *others, *names[:2]])
+    ordered = dict.fromkeys([*cluster.rule.columns, *cluster.telling, *others, *names[:2]])
     return [names.index(name) for name in list(ordered)[:2]]
 
 

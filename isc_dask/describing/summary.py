@@ -41,7 +41,7 @@ class Batch:
 
 def _views(assigner: Assigner, dependent: Sequence[int]) -> list[np.ndarray]:
     """The first trees' columns, and then all others that depend on any."""
-    views = [np.sort(tree.space.columns) for tree in assigner.trees[: MOST_VIEWS - 1]]
+    views = [np.unique(tree.space.columns) for tree in assigner.trees[: MOST_VIEWS - 1]]
     rest = np.setdiff1d(dependent, np.concatenate([[], *views])).astype(np.int64)
     return views + [rest] * (len(rest) > 1)
 

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from isc_dask.describing.describe import Labelled
+from isc_dask.describing.level_sets import levels_of
 from isc_dask.describing.rules import Found
 from isc_dask.model.bins import Bins
 from isc_dask.model.cluster import SubspaceCluster
@@ -85,25 +87,46 @@ def word_rules(
     found: Sequence[Found], bins: Bins, names: Sequence[str], reading: Reading
 ) -> list[Rule]:
     """Each rule in its roundest numbers, and then each as near to its cuts as the bins tell."""
-    found = [*found, *(Found.tight(one.conditions) for one in found)]
+    found = [*found, *(Found.tight(one.conditions, one.orders) for one in found)]
     used = sorted({column for one in found for column in one.conditions[:, 0].tolist()})
     columns = {
         at: _Column(bins, at, names[at], reading, whole)
         for at, whole in zip(used, whole_columns(bins.only(used)).tolist(), strict=True)
     }
+
+    def worded(one: Found, at: int, ends: list[int], room: list[list[int]]) -> Condition:
+        if not (levels := reading.levels.get(names[at])):
+            return columns[at].condition(ends, room)
+        codes = one.orders.get(at, np.arange(bins.missing))[ends[0] : ends[1] + 1]
+        texts = (text for level in levels_of(bins, at, levels, codes) or levels for text in level)
+        return Condition(names[at], or_missing=bool(ends[2]), levels=tuple(texts))
+
     rules = []
     for one in found:
         own = zip(one.conditions.tolist(), one.leeway.tolist(), strict=True)
-        rules.append(Rule(tuple(columns[at].condition(ends, room) for (at, *ends), room in own)))
+        rules.append(Rule(tuple(worded(one, at, ends, room) for (at, *ends), room in own)))
     return rules
 
 
 Searchable = list[tuple[int, Condition]]  # each with its column's index, on the search's scale
 
 
+@dataclass(frozen=True)
+class _Among(Condition):
+    """A condition on levels, as their places or their codes."""
+
+    numbers: tuple[int, ...] = ()
+
+    def within(self, values: Any) -> Any:
+        return np.isin(values, self.numbers)
+
+
 def searchable(rule: Rule, names: Sequence[str], reading: Reading) -> Searchable:
     moved = []
     for one in rule.conditions:
+        if one.levels:
+            places = tuple(one.places(reading.levels[one.column]))
+            one = _Among(one.column, or_missing=one.or_missing, numbers=places)
         low, high = reading.to_search(one.column, [one.low, one.high]).tolist()
         moved.append((names.index(one.column), replace(one, low=low, high=high)))
     return moved
@@ -111,8 +134,12 @@ def searchable(rule: Rule, names: Sequence[str], reading: Reading) -> Searchable
 
 def in_codes(rule: Searchable, bins: Bins) -> Searchable:
     """A bin that a cut divides goes with its mean."""
-    moved = []
+    moved: Searchable = []
     for column, one in rule:
+        if isinstance(one, _Among):
+            numbers = tuple(bins.code(column, place) for place in one.numbers)
+            moved.append((column, replace(one, numbers=numbers)))
+            continue
         means = bins.means[column]
         codes = np.flatnonzero(one.within(means.round() if one.closed else means)).tolist() or [
             1,

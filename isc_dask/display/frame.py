@@ -34,6 +34,8 @@ def summary_frame(fitted: Fitted, site: str | None = None) -> pd.DataFrame:
             for name, dtype in _COLUMNS.items()
         }
     )
+    if fitted.reading.levels:
+        frame["usual_levels"] = pd.Series([c.usual_levels for c in clusters], dtype=object)
     rules = [c.rule if site is None else c.rule.at(site) for c in clusters]
     frame["rule"] = pd.Series([str(rule) for rule in rules], dtype=object)
     frame["query"] = pd.Series([query_or_none(rule) for rule in rules], dtype=object)

@@ -18,6 +18,11 @@ def _legal(text: str) -> str:
 
 def _add_dimension(gate: Element, one: Condition, reading: Reading) -> None:
     """A gate takes its minimum and leaves out its maximum, and needs one of the two."""
+    if one.levels:
+        raise ValueError(
+            f"A gate cannot name the levels of {one.column!r}. Fit without categories: "
+            "categories=False, or --no-categories."
+        )
     low = one.low if one.closed else math.nextafter(one.low, math.inf)
     high = math.nextafter(one.high, math.inf) if one.closed else one.high
     ends = {"min": (one.low, low), "max": (one.high, high)}

@@ -6,10 +6,13 @@ from itertools import zip_longest
 import numpy as np
 import pandas as pd
 
+from isc_dask.model.categories import titles
+from isc_dask.model.described import Described
 from isc_dask.model.fitted import Fitted
 from isc_dask.model.quartiles import quartiles
 
 STATISTICS = ("q1", "median", "q3")
+_OTHER_PARTS = ("rows", "share", "level", "level_share")
 DIGITS = 5  # of a column's scale; the bins know no more
 
 
@@ -17,7 +20,7 @@ def label_quartiles(fitted: Fitted) -> np.ndarray:
     """(labels, columns, 3) on the scale of the search. After the labels come noise and all rows."""
     by_label = fitted.summary.histograms
     counts = np.concatenate([by_label[: fitted.n_labels], by_label[-1:], fitted.histograms[None]])
-    return quartiles(fitted.bins, counts)
+    return quartiles(fitted.bins, counts, fitted.reading.are_categories(fitted.columns))
 
 
 def in_units(fitted: Fitted, values: np.ndarray, site: str | None = None) -> np.ndarray:
@@ -28,6 +31,8 @@ def in_units(fitted: Fitted, values: np.ndarray, site: str | None = None) -> np.
         values = (values - alignment.shifts[at, :, None]) / alignment.scales[at, :, None]
         scales = scales / alignment.scales[at]
     for at, name in enumerate(fitted.columns):
+        if name in fitted.reading.levels:
+            continue
         scale = fitted.reading.cofactors.get(name, scales[at])
         decimals = int(np.clip(DIGITS - np.ceil(np.log10(scale)), 0, 300))
         values[:, at] = fitted.reading.to_units(name, values[:, at]).round(decimals) + 0.0
@@ -52,21 +57,55 @@ def telling_columns(fitted: Fitted) -> list[int]:
     return list(dict.fromkeys([*ruling, *(one.dimension for one in fitted.preferences)]))
 
 
-def _frame(fitted: Fitted, sizes: np.ndarray, values: np.ndarray) -> pd.DataFrame:
+def commonest_levels(fitted: Fitted, values: np.ndarray, column: int) -> list[str | None]:
+    """By group, from (groups, all columns, 3)."""
+    own = titles(fitted.reading.levels[fitted.columns[column]])
+    return [None if np.isnan(place) else own[round(place)] for place in values[:, column, 1]]
+
+
+def _add_described(parts: dict[str, pd.DataFrame], one: Described) -> None:
+    index, name = parts["rows"].index, one.column
+    for at, statistic in enumerate(STATISTICS):
+        parts[statistic][name] = np.nan if one.levels else one.figures[:, at]
+    if one.levels:
+        shares = one.figures.max(axis=1)
+        commonest = pd.Series(np.array(one.levels)[one.figures.argmax(axis=1)], index, "string")
+        parts.setdefault("level", pd.DataFrame(index=index))[name] = commonest.where(shares > 0)
+        parts.setdefault("level_share", pd.DataFrame(index=index))[name] = shares.round(DIGITS)
+        heading = f"{name} shares" if name in (*STATISTICS, *_OTHER_PARTS) else name
+        parts[heading] = pd.DataFrame(one.figures.round(DIGITS), index, list(one.levels))
+
+
+def _frame(
+    fitted: Fitted, sizes: np.ndarray, values: np.ndarray, described: Sequence[Described] = ()
+) -> pd.DataFrame:
     index = pd.Index([*range(fitted.n_labels), -1, "all"], name="label")
     parts = {
         "rows": pd.DataFrame({"": sizes}, index),
         "share": pd.DataFrame({"": sizes / sizes[-1]}, index),
     }
+    wordy = fitted.reading.are_categories(fitted.columns)
     for at, statistic in enumerate(STATISTICS):
-        parts[statistic] = pd.DataFrame(values[..., at], index, list(fitted.columns))
+        numbers = np.where(wordy, np.nan, values[..., at])
+        parts[statistic] = pd.DataFrame(numbers, index, list(fitted.columns))
+    if wordy.any():
+        levels = {
+            fitted.columns[at]: commonest_levels(fitted, values, at)
+            for at in np.flatnonzero(wordy).tolist()
+        }
+        parts["level"] = pd.DataFrame(levels, index, dtype="string")
+        parts["level_share"] = pd.DataFrame(values[:, wordy, 0].round(DIGITS), index, list(levels))
+    for one in described:
+        _add_described(parts, one)
     return pd.concat(parts, axis=1)
 
 
 def profile_frame(fitted: Fitted) -> pd.DataFrame:
     sizes = [cluster.n_labelled for cluster in fitted.clusters[: fitted.n_labels]]
     sizes += [max(fitted.n_rows - sum(sizes), 0), fitted.n_rows]
-    return _frame(fitted, np.array(sizes), in_units(fitted, label_quartiles(fitted)))
+    return _frame(
+        fitted, np.array(sizes), in_units(fitted, label_quartiles(fitted)), fitted.described
+    )
 
 
 def site_profile_frame(fitted: Fitted) -> pd.DataFrame:
@@ -92,17 +131,20 @@ def flat_profile(fitted: Fitted) -> pd.DataFrame:
     if fitted.site_profiles is not None and len(fitted.sites) > 1:
         by_site = site_profile_frame(fitted)
         frames |= {site.name: by_site.loc[site.name] for site in fitted.sites}
-    parts, n_columns, n_labels = [], len(fitted.columns), fitted.n_labels + 1
+    parts, n_labels = [], fitted.n_labels + 1
     for site, frame in frames.items():
+        columns = list(frame["median"])
+        n_columns = len(columns)
         own, cells = frame.iloc[:-1], {}
         if len(frames) > 1:
             cells["site"] = pd.array([site] * (n_labels * n_columns), "string")
         cells["label"] = np.repeat([*range(fitted.n_labels), -1], n_columns)
         cells |= {name: own[name].to_numpy().repeat(n_columns) for name in ("rows", "share")}
-        cells["column"] = fitted.columns * n_labels
-        for name in STATISTICS:
-            cells[name] = own[name].to_numpy().ravel()
-        for name in STATISTICS:
-            cells[f"all_{name}"] = np.tile(frame[name].to_numpy()[-1], n_labels)
-        parts.append(pd.DataFrame(cells))
+        cells["column"] = columns * n_labels
+        shown = [*STATISTICS, *["level", "level_share"] * ("level" in frame)]
+        figures = {name: frame[name].reindex(columns=columns).to_numpy() for name in shown}
+        cells |= {name: figures[name][:-1].ravel() for name in shown}
+        cells |= {f"all_{name}": np.tile(figures[name][-1], n_labels) for name in shown}
+        texts = {name: "string" for name in ("level", "all_level") if name in cells}
+        parts.append(pd.DataFrame(cells).astype(texts))
     return pd.concat(parts, ignore_index=True)

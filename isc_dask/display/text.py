@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from isc_dask.display.described import described_rows
 from isc_dask.display.words import label_text, traits, walk
 from isc_dask.model.fitted import Fitted
 from isc_dask.model.rules import MOST_CONDITIONS
@@ -64,4 +65,7 @@ def model_text(fitted: Fitted, clean: Callable[[str], str] = str) -> str:
         names = (label_text(fitted, label) for label in labels)
         rows = zip(names, *figures.values(), rules, strict=True)
         lines.append(format_table(["label", *figures, "what sets it apart"], list(rows)))
-    return "\n".join([*lines, *footnotes(fitted, labels), *map(clean, fitted.notes)])
+    lines += footnotes(fitted, labels)
+    if described := [list(map(clean, row)) for row in described_rows(fitted, SHOWN_CLUSTERS)]:
+        lines += ["", format_table(["described", "label", "usually"], described)]
+    return "\n".join([*lines, *map(clean, fitted.notes)])

@@ -46,7 +46,9 @@ def traits(fitted: Fitted, label: int, most: int | None = None) -> str:
     """The cluster's rule, as in `CD4 high (> 2.2), CD8 low (< 1.1)`."""
     conditions = fitted.clusters[label].rule.conditions
     parts = [
-        " ".join(filter(None, [one.column, height(fitted, one), f"({one.words()})"]))
+        str(one)
+        if one.levels
+        else " ".join(filter(None, [one.column, height(fitted, one), f"({one.words()})"]))
         for one in conditions[:most]
     ]
     return ", ".join(parts) + f" and {len(conditions) - len(parts)} more" * (

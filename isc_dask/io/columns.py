@@ -8,7 +8,7 @@ from statistics import median
 
 import numpy as np
 
-from isc_dask.io.verdicts import COUNTER, EMPTY
+from isc_dask.io.verdicts import COUNTER, EMPTY, FREE_TEXT
 from isc_dask.model.reading import Reading
 from isc_dask.model.table import Table, changed
 from isc_dask.model.text import first_few, listing
@@ -38,7 +38,8 @@ def require_numeric(table: Table) -> None:
     if not table.columns:
         reasons = [f"{name}: {reason}" for name, reason in table.skipped.items()]
         raise ValueError(
-            "The table has no numeric column" + (f" ({listing(reasons)})." if reasons else ".")
+            "The table has no numeric column or category"
+            + (f" ({listing(reasons)})." if reasons else ".")
         )
 
 
@@ -108,7 +109,7 @@ def join_sites(sites: Mapping[str, Table]) -> Table:
         name: reason
         for table in sites.values()
         for name, reason in table.skipped.items()
-        if reason == COUNTER.reason
+        if reason in (COUNTER.reason, FREE_TEXT.reason)
     }
     columns = {name: None for name in columns if name not in skipped}
     check_width(len(columns))
@@ -140,7 +141,31 @@ def join_sites(sites: Mapping[str, Table]) -> Table:
         notes += ("The sites have different id columns, so labels get none. Name one with --id.",)
     ids = first.id_columns if same_ids else ()
     reading = _joint_reading(list(sites.values()))
-    return Table(tuple(columns), parts, first.named, skipped, ids, notes, reading)
+    joined = Table(tuple(columns), parts, first.named, skipped, ids, notes, reading)
+    dated = {site: table.dates for site, table in sites.items() if table.dates}
+    dates = join_sites(dated) if len(dated) == len(sites) else None
+    return replace(joined, spellings=_joint_spellings(sites, columns), dates=dates)
+
+
+def _joint_spellings(sites: Mapping[str, Table], columns: Iterable[str]) -> dict[str, Counter[str]]:
+    texts = {name for table in sites.values() for name in table.spellings}
+    joint = {name: Counter[str]() for name in columns if name in texts}
+    for table in sites.values():
+        for name in joint.keys() & set(table.columns):
+            if name in table.spellings:
+                joint[name].update(table.spellings[name])
+            elif _has_numbers(table, name):
+                first = next(other for other in sites if name in sites[other].spellings)
+                raise ValueError(
+                    f"Column {name!r} is numeric at some sites but not at {first!r} (text). "
+                    "Correct it there, or leave it out."
+                )
+    return joint
+
+
+def _has_numbers(table: Table, name: str) -> bool:
+    """Pandas gives an empty column the type of numbers."""
+    return not bool(np.isnan(select(table, [name]).parts[0].values).all())
 
 
 def _notes(sites: Mapping[str, Table], columns: Iterable[str]) -> tuple[str, ...]:

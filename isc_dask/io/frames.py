@@ -1,13 +1,14 @@
-"""The numeric columns of pandas and Dask frames."""
+"""The numeric columns and categories of pandas and Dask frames."""
 
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from isc_dask.io import verdicts
+from isc_dask.io import levels, verdicts
 from isc_dask.io.arrays import check_kind, check_rows, float_type, text_names
 from isc_dask.io.columns import check_width
 from isc_dask.io.verdicts import Contents, Verdict
@@ -19,6 +20,7 @@ Wanted = Collection[str] | None
 _NUMBER_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean"}
 _DATE_OBJECTS = {"datetime64", "datetime", "date", "timedelta64", "timedelta", "time", "period"}
 _SAMPLE_ROWS = 64
+_TEXT_ROWS = 2**16
 
 
 def _by_type(frame: Any, position: int, dtype: Any) -> Verdict:
@@ -36,7 +38,11 @@ def _by_type(frame: Any, position: int, dtype: Any) -> Verdict:
         return verdicts.NUMBER
     if content in _DATE_OBJECTS:
         return verdicts.DATES
-    known = {"categorical": verdicts.CATEGORIES, "string": verdicts.TEXT}
+    if content == "string" and len(column):
+        first = column.iloc[int(column.notna().argmax())]
+        return verdicts.DATES if verdicts.is_date(first) else verdicts.TEXT
+    # A Dask frame shows only its types, so its objects are "empty".
+    known = {"categorical": verdicts.CATEGORIES, "string": verdicts.TEXT, "empty": verdicts.TEXT}
     return known.get(content, Verdict("not all numbers"))
 
 
@@ -75,8 +81,46 @@ def _ids(frame: Any, names: dict[int, str]) -> dict[int, Verdict]:
     return {position: one for position, one in judged.items() if one.kind == verdicts.ID.kind}
 
 
-def _plan_frame(frame: Any, wanted: Wanted) -> tuple[Table, list[int], np.dtype]:
-    """Return a table without parts, the positions of its columns, and their common float type."""
+def _coded(column: Any) -> tuple[list[str], np.ndarray]:
+    """A column's different texts, and each cell's place among them or -1."""
+    places, distinct = column.factorize()
+    return [str(one) for one in distinct], places
+
+
+def _count_texts(frame: Any) -> list[levels.Spellings | None]:
+    """By column. Block by block, so that free text is given up before it fills memory."""
+    starts = range(0, len(frame), _TEXT_ROWS)
+    return [
+        levels.added(
+            levels.spellings_of(*_coded(column.iloc[at : at + _TEXT_ROWS])) for at in starts
+        )
+        for _, column in frame.items()
+    ]
+
+
+def _count_lazy_texts(frame: Any) -> list[levels.Spellings | None]:
+    """Only each partition's counts travel."""
+    from dask import compute, delayed
+
+    counts = compute(*map(delayed(_count_texts, pure=True), frame.to_delayed()))
+    return [levels.added(own) for own in zip(*counts, strict=True)]
+
+
+def _with_keys(frame: Any, texts: Sequence[int]) -> Any:
+    """The frame with these columns as keys."""
+    frame = frame.copy(deep=False) if texts else frame
+    for position in texts:
+        frame.isetitem(position, levels.keys_of(*_coded(frame.iloc[:, position])))
+    return frame
+
+
+def _plan_frame(
+    frame: Any, wanted: Wanted, texts: Wanted, count: Callable[[list[int]], Sequence[Any]]
+) -> tuple[Table, list[int], np.dtype]:
+    """Return a table without parts, the positions of its columns, and their common float type.
+
+    `count` gives the spellings of the columns at some positions.
+    """
     names, named = text_names(frame.columns.tolist())
     dtypes = frame.dtypes.tolist()
     found = {
@@ -87,12 +131,24 @@ def _plan_frame(frame: Any, wanted: Wanted) -> tuple[Table, list[int], np.dtype]
     numeric = {at: names[at] for at, verdict in found.items() if verdict == verdicts.NUMBER}
     if named and wanted is None:  # without names, a frame is an array, and positions must hold
         found |= _ids(frame, numeric)
-    kept = [position for position in numeric if found[position] == verdicts.NUMBER]
+    if texts is None:
+        worded = [at for at, one in found.items() if one in (verdicts.TEXT, verdicts.CATEGORIES)]
+    else:
+        worded = [at for at in found if names[at] in texts]
+    spellings = {}
+    for at, own in zip(worded, count(worded) if worded else (), strict=True):
+        if own is None and texts is None:
+            found[at] = verdicts.FREE_TEXT
+        else:
+            found[at], spellings[names[at]], dtypes[at] = verdicts.NUMBER, own or Counter(), None
+    kept = [position for position in found if found[position] == verdicts.NUMBER]
     check_width(len(kept))
     skipped = {names[at]: one.reason for at, one in found.items() if one != verdicts.NUMBER}
     plain = {getattr(dtypes[position], "numpy_dtype", dtypes[position]) for position in kept}
     floats = (float_type(one) if isinstance(one, np.dtype) else np.float64 for one in plain)
-    table = Table(tuple(names[position] for position in kept), (), named, skipped)
+    table = Table(
+        tuple(names[position] for position in kept), (), named, skipped, spellings=spellings
+    )
     return table, kept, np.result_type(np.float32, *floats)
 
 
@@ -123,28 +179,44 @@ def _frame_values(frame: Any, kept: list[int], dtype: np.dtype) -> np.ndarray | 
     return Deferred(read, range(len(frame)), len(kept), dtype)
 
 
-def _partition_values(frame: Any, dtype: np.dtype) -> np.ndarray:
+def _partition_values(frame: Any, dtype: np.dtype, texts: Sequence[int]) -> np.ndarray:
+    frame = _with_keys(frame, texts)
     return np.asarray(_frame_values(frame, list(range(frame.shape[1])), dtype))
 
 
-def from_pandas(frame: Any, wanted: Wanted) -> Table:
+def _text_places(table: Table) -> list[int]:
+    return [at for at, name in enumerate(table.columns) if name in table.spellings]
+
+
+def from_pandas(frame: Any, wanted: Wanted, texts: Wanted = ()) -> Table:
+    """`texts` are the columns to read as levels, or None for all that may be categories."""
     check_rows(len(frame))
-    table, kept, dtype = _plan_frame(frame, wanted)
+    table, kept, dtype = _plan_frame(
+        frame, wanted, texts, lambda at: _count_texts(frame.iloc[:, at])
+    )
+    frame = _with_keys(frame, [kept[at] for at in _text_places(table)])
     return replace(table, parts=(Part(None, _frame_values(frame, kept, dtype)),))
 
 
-def from_dask_frame(frame: Any, wanted: Wanted) -> Table:
+def from_dask_frame(frame: Any, wanted: Wanted, texts: Wanted = (), counted: bool = True) -> Table:
+    """As `from_pandas`. Text costs a pass over its columns, if it is to be `counted`."""
     import dask.array as da
     import pandas as pd
     from dask import delayed
 
     empty = pd.DataFrame({i: pd.Series(dtype=dtype) for i, dtype in enumerate(frame.dtypes)})
-    table, kept, dtype = _plan_frame(empty.set_axis(frame.columns, axis=1), wanted)
+
+    def count(places: list[int]) -> Sequence[Any]:
+        return (
+            _count_lazy_texts(frame[list(frame.columns[places])]) if counted else [{}] * len(places)
+        )
+
+    table, kept, dtype = _plan_frame(empty.set_axis(frame.columns, axis=1), wanted, texts, count)
     # Selecting first lets Dask read only these columns from its source.
     partitions = frame[[frame.columns[position] for position in kept]].to_delayed()
     convert = delayed(_partition_values, pure=True)
     blocks = [
-        da.from_delayed(convert(partition, dtype), (np.nan, len(kept)), dtype)
+        da.from_delayed(convert(partition, dtype, _text_places(table)), (np.nan, len(kept)), dtype)
         for partition in partitions
     ]
     return replace(table, parts=(Part(None, da.concatenate(blocks)),))

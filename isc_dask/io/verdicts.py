@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 EXACT = 2**53  # a float64 changes larger whole numbers
+ANSWER_NAMES = ("class", "label", "target", "cluster")
 _FEWEST_COUNTED = 20  # a shorter run of consecutive numbers may be measured
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])id$|^id_|^unnamed: 0$)|[a-z](ID|Id)$|^__(index_level_\d+|null_dask_index)__$"
@@ -28,6 +29,10 @@ NUMBER = Verdict("number")
 ID = Verdict("id")
 COUNTER = Verdict(ID.kind, "as it counts the rows")
 TEXT = Verdict("text")
+FREE_TEXT = Verdict(TEXT.kind, "with too many different values for a category")
+ONE_LEVEL = Verdict(TEXT.kind, "with one value")
+DESCRIBED = Verdict("only described")
+ANSWER = Verdict(TEXT.kind, "named like an answer")
 CATEGORIES = Verdict("categories")
 DATES = Verdict("dates or times")
 EMPTY = Verdict("empty")
@@ -56,6 +61,15 @@ def is_id_name(name: str) -> bool:
     return bool(_ID_NAME.search(name))
 
 
+def is_date(text: str) -> bool:
+    return bool(_DATE_OR_TIME.fullmatch(text.strip()))
+
+
+def of_text_name(name: str) -> Verdict | None:
+    """Why a text column of this name is not searched, unless it is asked for."""
+    return ID if is_id_name(name) else ANSWER if name.strip().lower() in ANSWER_NAMES else None
+
+
 def judge(name: str, contents: Contents) -> Verdict:
     """The verdict on a column that nobody asked for by name. A number may have a few words."""
     numbers, words, lookalikes = contents.numbers, contents.words, contents.lookalikes
@@ -68,7 +82,7 @@ def judge(name: str, contents: Contents) -> Verdict:
         return EMPTY
     if numbers + lookalikes >= words - lookalikes:
         return NUMBER
-    if _DATE_OR_TIME.fullmatch(contents.first_word):
+    if is_date(contents.first_word):
         return DATES
     some_numbers = f", with {numbers:,} number(s)" if numbers else ""
     return Verdict(TEXT.kind, f"such as {contents.first_word[:20]!r}{some_numbers}")

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 
 from isc_dask.model import filters
+from isc_dask.model.categories import quoted
 from isc_dask.model.rules import Rule
-from isc_dask.model.text import SHOWN_COLUMNS, format_bounds
+from isc_dask.model.text import SHOWN_COLUMNS, first_few, format_bounds
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,9 @@ class SubspaceCluster:
     columns : tuple of str
         Their names.
     bounds : dict
-        For each column, most telling first, the range that holds 99% of the members.
+        For each column of numbers, most telling first, the range that holds 99% of the members.
+    usual_levels : dict
+        For each category, most telling first, the levels that hold 90% of the members.
     size : int
         All members, those of nested clusters included.
     n_labelled : int
@@ -55,6 +58,7 @@ class SubspaceCluster:
     rule_precision: float
     rule_recall: float
     rule: Rule = field(default_factory=Rule)
+    usual_levels: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not self.rule.conditions:
@@ -63,6 +67,12 @@ class SubspaceCluster:
     @property
     def level(self) -> int:
         return len(self.dimensions)
+
+    @property
+    def telling(self) -> list[str]:
+        """Its columns, most telling first. Between numbers and categories, the rule decides."""
+        ruling = [name for name in self.rule.columns if self.usual_levels and name in self.columns]
+        return list(dict.fromkeys([*ruling, *self.bounds, *self.usual_levels]))
 
     def query(self, *, site: str | None = None, frame: str | None = None) -> str:
         """The rule for `DataFrame.query`.
@@ -87,4 +97,6 @@ class SubspaceCluster:
         return f"{self.size:,} rows{'' if self.separated else ', overlapping'}"
 
     def __repr__(self) -> str:
-        return f"{self.extent}: {format_bounds(self.bounds, 2 * SHOWN_COLUMNS)}"
+        parts = [f"{name} in {quoted(own)}" for name, own in self.usual_levels.items()]
+        parts = [first_few(parts, SHOWN_COLUMNS), format_bounds(self.bounds, 2 * SHOWN_COLUMNS)]
+        return f"{self.extent}: {', '.join(filter(None, parts))}"

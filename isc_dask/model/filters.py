@@ -7,6 +7,7 @@ from functools import cache
 from importlib.metadata import version
 from typing import NamedTuple
 
+from isc_dask.model.categories import as_number
 from isc_dask.model.rules import Condition, Rule
 from isc_dask.model.text import format_number
 
@@ -21,6 +22,7 @@ class _Language(NamedTuple):
     compare: Callable[[Condition, str, float], str]
     absent: Callable[[Condition], str]
     present: Callable[[Condition], str]
+    among: Callable[[Condition], str]
 
 
 def _filter(rule: Rule, language: _Language) -> str:
@@ -28,15 +30,16 @@ def _filter(rule: Rule, language: _Language) -> str:
         return tests[0] if len(tests) == 1 else f"({language.either.join(tests)})"
 
     def has_value(one: Condition) -> list[str]:
-        others = (language.compare(one, "!=", mark) for mark in rule.placeholders)
+        others = (language.compare(one, "!=", mark) for mark in rule.placeholders if not one.levels)
         return [language.present(one), *others]
 
     tests = []
     for one in rule.conditions:
         own = [language.compare(one, *comparison) for comparison in one.comparisons]
-        own = own or [language.present(one)]
+        own = own or [(language.among if one.levels else language.present)(one)]
         # A placeholder is named only where the range would judge it wrongly.
         marks = [mark for mark in rule.placeholders if one.within(mark) != one.or_missing]
+        marks = [] if one.levels else marks
         if one.or_missing:
             equals = (language.compare(one, "=", mark) for mark in marks)
             tests.append(any_of([language.both.join(own), language.absent(one), *equals]))
@@ -69,8 +72,20 @@ def pandas_query(rule: Rule, frame: str | None = None) -> str:
     def compare(one: Condition, sign: str, number: float) -> str:
         return f"{column(one)} {'==' if sign == '=' else sign} {format_number(number)}"
 
+    def among(one: Condition) -> str:
+        # A level that looks like a number may be one in the user's frame.
+        numbers = {number for text in one.levels if (number := as_number(text)) is not None}
+        texts = [*map(_python_text, one.levels), *map(format_number, sorted(numbers))]
+        return f"{column(one)} in [{', '.join(texts)}]"
+
     absent, present = (lambda c: f"{column(c)}.isna()"), (lambda c: f"{column(c)}.notna()")
-    return _filter(rule, _Language(" and ", " or ", compare, absent, present))
+    return _filter(rule, _Language(" and ", " or ", compare, absent, present, among))
+
+
+def _python_text(text: str) -> str:
+    """With all signs escaped that pandas might look for, which it does even inside quotes."""
+    plain = (c if c.isalnum() or c in " _-+./,:<>=" else f"\\U{ord(c):08x}" for c in text)
+    return f'"{"".join(plain)}"'
 
 
 @cache
@@ -97,8 +112,12 @@ def sql(rule: Rule) -> str:
         value = f"CAST({column(one)} AS INTEGER)" if one.flag else column(one)
         return f"{value} {'<>' if sign == '!=' else sign} {_literal(number)}"
 
+    def among(one: Condition) -> str:
+        texts = ("'" + text.replace("'", "''") + "'" for text in one.levels)
+        return f"{column(one)} IN ({', '.join(texts)})"
+
     absent, present = (lambda c: f"{column(c)} IS NULL"), (lambda c: f"{column(c)} IS NOT NULL")
-    return _filter(rule, _Language(" AND ", " OR ", compare, absent, present))
+    return _filter(rule, _Language(" AND ", " OR ", compare, absent, present, among))
 
 
 def _literal(number: float) -> str:

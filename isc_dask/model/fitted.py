@@ -7,6 +7,7 @@ import numpy as np
 from isc_dask.model.assigner import Assigner, BoxTables, Space
 from isc_dask.model.bins import Bins
 from isc_dask.model.cluster import SubspaceCluster
+from isc_dask.model.described import Described
 from isc_dask.model.levels import Level, Preference
 from isc_dask.model.reading import Reading
 from isc_dask.model.scatter import Scatter
@@ -50,7 +51,7 @@ class Fitted:
     `notes` are sentences for the user, such as why there are no clusters.
     `site_profiles` is there for named sites, and `bell` unless the table is very wide.
     `calibrated` has the boxes' odds for chances, if those of `assigner` will not do.
-    `sources` are the files that the command read.
+    `sources` are the files that the command read. `described` covers the latest batch.
     """
 
     columns: tuple[str, ...]
@@ -76,6 +77,7 @@ class Fitted:
     bell: Bell | None = None
     site_profiles: SiteProfiles | None = None
     sources: tuple[str, ...] = ()
+    described: tuple[Described, ...] = ()
 
     @property
     def bins(self) -> Bins:

@@ -1,13 +1,14 @@
 """How a table was read, so that later tables are read the same way."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
 
+from isc_dask.model.categories import Level
 from isc_dask.model.text import Bounds
 
 
@@ -20,7 +21,7 @@ class Reading:
     over $PnE where values are floats. `layer` or `obsm` is the matrix of an AnnData.
 
     A column in `cofactors` is searched as `arcsinh(value / cofactor)`. `detectors` has the
-    $PnN of each column that goes by another name.
+    $PnN of each column that goes by another name. `levels` has those of each category.
     """
 
     missing: tuple[str, ...] = ()
@@ -31,15 +32,18 @@ class Reading:
     obsm: str | None = None
     cofactors: dict[str, float] = field(default_factory=dict)
     detectors: dict[str, str] = field(default_factory=dict)
+    levels: dict[str, tuple[Level, ...]] = field(default_factory=dict)
 
     def record(self) -> dict[str, Any]:
         """Strict JSON, as the model store holds it."""
-        return {**asdict(self), "missing": list(self.missing)}
+        levels = {name: list(map(list, own)) for name, own in self.levels.items()}
+        return {**asdict(self), "missing": list(self.missing), "levels": levels}
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "Reading":
         known = cls(**{one.name: record[one.name] for one in fields(cls) if one.name in record})
-        return replace(known, missing=tuple(known.missing))
+        levels = {name: tuple(map(tuple, own)) for name, own in known.levels.items()}
+        return replace(known, missing=tuple(known.missing), levels=levels)
 
     def to_units(self, column: str, values: Any) -> np.ndarray:
         """Values on the scale of the search, in the user's units."""
@@ -55,10 +59,15 @@ class Reading:
         return np.arcsinh(np.asarray(values, np.float64) / self.cofactors[column])
 
     def bounds_in_units(self, bounds: Bounds) -> dict[str, tuple[float, float]]:
+        """A category has no range, and is left out."""
+        bounds = {name: ends for name, ends in bounds.items() if name not in self.levels}
         moved = {
             name: self.to_units(name, bounds[name]) for name in bounds if name in self.cofactors
         }
         return {**bounds, **{name: (float(a), float(b)) for name, (a, b) in moved.items()}}
+
+    def are_categories(self, columns: Sequence[str]) -> np.ndarray:
+        return np.array([name in self.levels for name in columns], bool)
 
     def columns_called(self, name: str, columns: Collection[str]) -> list[str]:
         """What a name in an option means: a detector stands for every marker that it measured."""
@@ -77,7 +86,7 @@ class Reading:
     @property
     def choices(self) -> "Reading":
         """What must be known before a file is opened."""
-        return replace(self, missing=(), cofactors={}, detectors={})
+        return replace(self, missing=(), cofactors={}, detectors={}, levels={})
 
 
 def usual_reading() -> Reading:

@@ -1,11 +1,13 @@
 """The few conditions that tell a cluster from the other rows, in the user's units."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from isc_dask.model.categories import Level, is_absent, key, names, quoted
 from isc_dask.model.text import Bounds, format_number, format_range, listing
 
 MOST_CONDITIONS = 6
@@ -18,6 +20,7 @@ class Condition:
 
     The ends count only if it is `closed`, as in a column of whole numbers. A missing value passes
     only with `or_missing`. A `flag` is a column of 0 and 1, which may be stored as booleans.
+    A category has no ends, and must be one of `levels`, which has every spelling that was seen.
     """
 
     column: str
@@ -26,6 +29,11 @@ class Condition:
     closed: bool = False
     or_missing: bool = False
     flag: bool = False
+    levels: tuple[str, ...] = ()
+
+    def places(self, levels: Sequence[Level]) -> list[int]:
+        """Which of its column's levels pass."""
+        return [at for at, level in enumerate(levels) if level[0] in self.levels]
 
     @property
     def comparisons(self) -> list[tuple[str, float]]:
@@ -43,6 +51,8 @@ class Condition:
 
     def words(self) -> str:
         """All but the column's name."""
+        if self.levels:
+            return f"in {quoted(names(self.levels))}" + " or missing" * self.or_missing
         tests = [f"{sign} {format_number(end)}" for sign, end in self.comparisons]
         if len(tests) == 2:
             ends = list(map(format_number, (self.low, self.high)))
@@ -52,6 +62,16 @@ class Condition:
 
     def __str__(self) -> str:
         return f"{self.column} {self.words()}"
+
+
+def _among(column: Any, levels: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Which cells are missing, and which are one of these levels however they are spelt."""
+    import pandas as pd
+
+    places, distinct = pd.factorize(np.asarray(column, object))
+    texts, wanted = list(map(str, distinct)), set(map(key, levels))
+    absent = np.array([*map(is_absent, texts), True])
+    return absent[places], np.array([*(key(text) in wanted for text in texts), False])[places]
 
 
 @dataclass(frozen=True)
@@ -97,6 +117,11 @@ class Rule:
         passed, seen = np.array(True), np.array(False)
         for condition in self.at(site).conditions:
             column = rows[condition.column]
+            if condition.levels:
+                absent, within = _among(column, condition.levels)
+                passed = passed & np.where(absent, condition.or_missing, within)
+                seen = seen | ~absent
+                continue
             if hasattr(column, "isna"):  # pandas' own mark for missing is no float
                 column = column.to_numpy(np.float64, na_value=np.nan)
             values = np.asarray(column, np.float64)

@@ -13,6 +13,7 @@ class Settings:
     """The arrays are (levels, columns), and their last row holds for all deeper levels.
 
     NaN in `eps` or `min_samples` means automatic. With `merge`, sites search alone first.
+    `n_levels` is each category's number of levels, and 0 for a column of numbers.
     """
 
     eps: np.ndarray
@@ -25,6 +26,7 @@ class Settings:
     target_quality: float | None
     merge: bool
     align_sites: bool
+    n_levels: np.ndarray
 
     @cached_property
     def steers(self) -> bool:
@@ -49,7 +51,7 @@ class Settings:
 
     def automatic(self, level: int) -> np.ndarray:
         """Which columns the search may window for itself at this level."""
-        return ~self.given(level) & ~self.excluded[self.row(level)]
+        return ~self.given(level) & ~self.excluded[self.row(level)] & (self.n_levels == 0)
 
     def steered(self, level: int, unused: np.ndarray) -> np.ndarray:
         """Which of these columns the user's choices window at this level."""
@@ -63,8 +65,14 @@ class Settings:
         return self.automatic(1) & ~self.included[0].any()
 
     def viewable(self, n_columns: int = 1) -> np.ndarray:
-        """Which columns a tree may use in a view of so many, which is its level."""
-        return ~self.excluded[self.row(max(n_columns, 1))] & self.seedable().any()
+        """Which numbers a tree may use in a view of so many columns, which is its level."""
+        allowed = ~self.excluded[self.row(max(n_columns, 1))] & (self.n_levels == 0)
+        return allowed & self.seedable().any()
+
+    def categories(self) -> np.ndarray:
+        """Which categories a tree may use: none, if the user steers every start."""
+        steered = self.included[0].any() or (self.given(1).any() and not self.seedable().any())
+        return ~self.excluded[-1] & (self.n_levels > 0) & (not steered)
 
     def least_rows(self, level: int) -> np.ndarray:
         """The fewest rows in an automatic window, by column. Beside an ε, μ is DBSCAN's alone."""

@@ -1,5 +1,6 @@
 """The one form that every input takes before it is fitted or predicted."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -79,6 +80,8 @@ class Table:
 
     Values are in the user's units until `as_table` has `scaled` them as `reading` says.
     `reread` gives a model's columns by the model's reading, where a format leaves choices.
+    `spellings` counts the texts in each text column. Until it is scaled, that holds their keys.
+    Of files, `dates` has the date columns as keys, and `more` reads other columns of the same rows.
     """
 
     columns: tuple[str, ...]
@@ -90,6 +93,9 @@ class Table:
     reading: Reading = field(default_factory=usual_reading)
     scaled: bool = False
     reread: Callable[[Reading, Sequence[str]], "Table"] | None = field(default=None, repr=False)
+    spellings: Mapping[str, Counter[str]] = field(default_factory=dict, repr=False)
+    dates: "Table | None" = field(default=None, repr=False)
+    more: Callable[[Sequence[str]], "Table"] | None = field(default=None, repr=False)
 
     @property
     def lazy(self) -> bool:

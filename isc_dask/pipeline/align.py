@@ -45,6 +45,7 @@ def estimate(table: Table, previous: Fitted | None) -> Alignment:
     centres, spreads = moments[:, 0], moments[:, 1]
     # Flags, codes and heaps stay as they are: moved apart, their values would name the sites.
     varied = (spreads > 0) & (target[1] > 0) & (spreads != 0).all(axis=0)
+    varied &= ~table.reading.are_categories(table.columns)
     scales = np.divide(target[1], spreads, out=np.ones_like(spreads), where=varied)
     shifts = np.where(varied, target[0] - scales * centres, 0.0)
     by_site = dict(zip(names, zip(scales, shifts, strict=True), strict=True))

@@ -112,6 +112,8 @@ def _why_none(fitted: Fitted, settings: Settings, n_candidates: int) -> str:
     if ((fitted.histograms[:, :-1] > 0).sum(axis=1) <= 1).all():
         return "every column is constant."
     reason = "one bell explains the table, allowing for skewed and correlated columns."
+    if fitted.reading.levels:
+        reason = "fewer than three columns agree with one another, or " + reason
     return reason + (
         f" With {fitted.n_rows} rows, only the clearest would show." * (fitted.n_rows < 100)
     )

@@ -11,7 +11,7 @@ from isc_dask.backends.backend import Backend
 from isc_dask.backends.connect import connect
 from isc_dask.backends.layout import ask_first_block, with_known_chunks
 from isc_dask.backends.threads import one_blas_thread
-from isc_dask.describing import describe, identity, levels
+from isc_dask.describing import describe, identity, level_sets, levels
 from isc_dask.describing.past import Past
 from isc_dask.describing.summary import summarise
 from isc_dask.describing.thresholds import for_users_files
@@ -154,6 +154,9 @@ def _clusters(
                 stability=candidates.nodes[totals.nodes[label]].stability,
                 rule_precision=0.0,
                 rule_recall=0.0,
+                usual_levels=level_sets.usual_levels(
+                    one.box[:, 0], one.profile, assigner.bins, names, table.reading
+                ),
             )
         )
     return tuple(clusters)

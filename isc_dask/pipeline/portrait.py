@@ -82,7 +82,7 @@ def _answer_alone(
 
 
 def _site_profiles(
-    backend: Backend, totals: Totals, answers: Sequence[SiteAnswer], n_labels: int
+    backend: Backend, totals: Totals, answers: Sequence[SiteAnswer], n_labels: int, table: Table
 ) -> SiteProfiles:
     bins, sizes, by_site = totals.assigner.bins, [], []
     for site, (labelled, _), answer in zip(backend.sites, totals.by_site, answers, strict=True):
@@ -90,7 +90,7 @@ def _site_profiles(
         counts = np.zeros((n_labels + 2, bins.n_columns, bins.missing + 1), np.int32)
         counts.ravel()[answer.histograms.keys] = answer.histograms.counts
         counts[-1] = counts.sum(axis=0)
-        by_site.append(quartiles(bins, counts))
+        by_site.append(quartiles(bins, counts, table.reading.are_categories(table.columns)))
         sizes.append([*labelled[:n_labels], site.n_rows - labelled.sum(), site.n_rows])
     return SiteProfiles(np.array(sizes), np.array(by_site))
 
@@ -139,7 +139,8 @@ def portray(
     n_labels = int(np.count_nonzero(totals.total[0])) if backend.sites[0].named else None
 
     def count() -> Portrait:
-        coded = _alone(labelled, find_rules(described, assigner, found.table * found.rate))
+        wordy = reading.are_categories(names)
+        coded = _alone(labelled, find_rules(described, assigner, found.table * found.rate, wordy))
         rules = thresholds.word_rules(coded, bins, names, reading)
         ruled = [replace(one, rule=rule) for one, rule in zip(clusters, rules, strict=False)]
         scaled = [thresholds.searchable(rule, names, reading) for rule in rules]
@@ -165,7 +166,9 @@ def portray(
             calibrated=None,
             bell=Bell(space, products / n_summed) if space and n_summed >= FEWEST_SHOWN else None,
             site_profiles=(
-                None if n_labels is None else _site_profiles(backend, totals, at_sites, n_labels)
+                None
+                if n_labels is None
+                else _site_profiles(backend, totals, at_sites, n_labels, table)
             ),
             at_sites=at_sites,
         )

@@ -174,6 +174,10 @@ def draw_sample(backend: Backend, settings: Settings, past: Past | None = None) 
         earlier = past.fitted.summary.copies
         n_distinct = min(past.n_rows * max(rate, least_rate) / earlier, len(repeats) + 1)
         repeats = np.r_[repeats, np.full(round(n_distinct), earlier)]
+    equal, replicated = _count_copies(repeats, columns, n_rows)
+    for column in np.flatnonzero(settings.n_levels):  # a level that the sample lacks gets a bin too
+        n_levels = settings.n_levels[column]
+        columns[column] = np.arange(float(n_levels)), np.ones(n_levels, np.int64)
     bins = binning.make_bins(columns, _fine_values(backend, columns, settings, past))
 
     def capped(rate: float) -> float:
@@ -181,7 +185,6 @@ def draw_sample(backend: Backend, settings: Settings, past: Past | None = None) 
 
     # Rows that are equal by chance are true counts, but they make a sample noisier than its size
     # suggests; the square keeps that in check.
-    equal, replicated = _count_copies(repeats, columns, n_rows)
     base_rate = capped(SEARCH_ROWS * (equal if replicated else equal**2) / n_rows)
     copies = equal if replicated else 1
     least_mu = np.fmin.reduce(np.where(np.isnan(settings.eps), np.inf, settings.min_samples), None)

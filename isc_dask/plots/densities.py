@@ -8,7 +8,7 @@ from matplotlib.patches import Patch
 
 from isc_dask.model.bins import Bins
 from isc_dask.model.reading import Reading
-from isc_dask.model.text import format_range
+from isc_dask.model.text import first_few, format_range
 from isc_dask.plots import canvas, scales
 from isc_dask.plots.canvas import BLUE, GREY, INK, VERMILION, Model, Target
 from isc_dask.search.density.dbscan import neighbours
@@ -32,6 +32,13 @@ def _even_cells(
     wanted = 2 * histogram[:-1].sum() ** (1 / 3) * (high - low) / (last - first)
     edges = np.linspace(low, high, int(np.clip(wanted, FEWEST_CELLS, MOST_CELLS)) + 1)
     return edges, np.diff(_rows_below(bins, column, histogram, edges)) / np.diff(edges)
+
+
+def _bars(bins: Bins, column: int, histogram: np.ndarray, n_levels: int) -> tuple[np.ndarray, ...]:
+    """As `_even_cells`, with a bar for each level and a gap between every two."""
+    heights = np.zeros(2 * n_levels - 1)
+    heights[::2] = histogram[[bins.code(column, at) for at in range(n_levels)]]
+    return np.add.outer(np.arange(n_levels), [-0.4, 0.4]).ravel(), heights
 
 
 def density(
@@ -75,17 +82,19 @@ def density(
         for end in window:  # two windows may touch
             ax.axvline(end, color=BLUE, linewidth=0.6)
     ax.set_xscale("linear")  # an axis that is drawn again must lose the last column's ticks
-    if name in reading.cofactors:
+    if name in reading.cofactors or name in reading.levels:
         ax.set_xticks(*scales.ticks(reading, name, low, high))
     ax.set_xlim(low, high)
     return ax
 
 
-def _draw_scale(ax: Axes, base: float, places: np.ndarray, texts: Sequence[str]) -> None:
+def _draw_scale(
+    ax: Axes, base: float, places: np.ndarray, texts: Sequence[str], slant: dict
+) -> None:
     ax.hlines(base, 0, 1, color=INK, linewidth=0.6)
     ax.vlines(places, base - 0.05, base, color=INK, linewidth=0.6)
     for place, text in zip(places, texts, strict=True):
-        ax.text(place, base - 0.08, text, ha="center", va="top", size=8, color=INK)
+        ax.text(place, base - 0.08, text, va="top", size=8, color=INK, **{"ha": "center", **slant})
 
 
 def cluster(model: Model, label: int = 0, *, ax: Target = None, max_columns: int = 8) -> Axes:
@@ -100,7 +109,7 @@ def cluster(model: Model, label: int = 0, *, ax: Target = None, max_columns: int
         return canvas.nothing(ax)
     canvas.check_label(fitted, label)
     one, bins = fitted.clusters[label], fitted.bins
-    shown = list(one.bounds)[:max_columns]
+    shown = one.telling[:max_columns]
     title = canvas.cluster_title(fitted, label) + canvas.part_of(columns=(len(shown), one.level))
     ax = canvas.axes(ax, title, 0.75 + 0.68 * len(shown))
     names, labels = canvas.short_names(fitted.columns), []
@@ -108,16 +117,27 @@ def cluster(model: Model, label: int = 0, *, ax: Target = None, max_columns: int
         at = one.columns.index(name)
         column, members = one.dimensions[at], fitted.profiles[label][at]
         sampled = fitted.summary.histograms[:, column].sum(axis=0)
-        first, last = fitted.reading.to_search(name, one.bounds[name])
+        levels = fitted.reading.levels.get(name)
+        ends = (-0.5, len(levels) - 0.5) if levels else one.bounds[name]
+        first, last = fitted.reading.to_search(name, ends)
         low, high = scales.span([scales.bulk(bins, column, sampled), (first, last)])
         for counts, colour in (((sampled - members).clip(min=0), OTHERS), (members, BLUE)):
             edges, heights = _even_cells(bins, column, counts, low, high)
+            if levels:
+                edges, heights = _bars(bins, column, counts, len(levels))
             heights = PEAK * heights / (heights.max() or 1) - row
             places = (edges - low) / (high - low)
             ax.stairs(heights, places, baseline=-row, fill=True, color=colour, alpha=OPACITY)
         ticks, texts = scales.ticks(fitted.reading, name, low, high)
-        _draw_scale(ax, -row, (ticks - low) / (high - low), texts)
-        ax.text(1.02, PEAK / 2 - row, format_range(*one.bounds[name]), va="center", size=9)
+        _draw_scale(
+            ax, -row, (ticks - low) / (high - low), texts, scales.slant(fitted.reading, name)
+        )
+        usual = (
+            first_few(canvas.short_names(one.usual_levels[name]), 1)
+            if levels
+            else format_range(*ends)
+        )
+        ax.text(1.02, PEAK / 2 - row, usual, va="center", size=9)
         labels.append(names[column])
     ax.set(xlim=(0, 1), ylim=(PEAK - len(shown), PEAK + 0.05), xticks=[])
     ax.set_yticks(PEAK / 2 - np.arange(len(shown)), labels)

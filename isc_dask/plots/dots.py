@@ -1,6 +1,7 @@
 """Two columns by label, as dots that are drawn from counts."""
 
 from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -57,16 +58,18 @@ def _draw_rule(ax: Axes, fitted: Fitted, cluster: int, columns: list[int]) -> No
     by_name = {one.column: one for one in fitted.clusters[cluster].rule.conditions}
     sides = []
     for column, (first, last) in zip(columns, (ax.get_xlim(), ax.get_ylim()), strict=True):
-        ends = np.array([-np.inf, np.inf])
-        if one := by_name.get(name := fitted.columns[column]):
+        ends = np.array([[-np.inf, np.inf]])
+        if (one := by_name.get(name := fitted.columns[column])) and one.levels:
+            ends = np.add.outer(one.places(fitted.reading.levels[name]), [-0.5, 0.5])
+        elif one:
             # A whole number's dots are spread half a unit to either side of it.
             spread = 0.5 * (one.closed and all(end.is_integer() for _, end in one.comparisons))
-            ends = fitted.reading.to_search(name, [one.low - spread, one.high + spread])
+            ends = fitted.reading.to_search(name, [[one.low - spread, one.high + spread]])
         sides.append(ends.clip(2 * first - last, 2 * last - first))
-    (left, right), (bottom, top) = sides
-    box = Rectangle((left, bottom), right - left, top - bottom, fill=False, zorder=4)
-    box.set(edgecolor=VERMILION, linewidth=1.5)
-    ax.add_patch(box)
+    for (left, right), (bottom, top) in product(*sides):
+        box = Rectangle((left, bottom), right - left, top - bottom, fill=False, zorder=4)
+        box.set(edgecolor=VERMILION, linewidth=1.5)
+        ax.add_patch(box)
 
 
 def _frame(ax: Axes, fitted: Fitted, columns: list[int], cluster: int | None) -> None:
@@ -79,7 +82,8 @@ def _frame(ax: Axes, fitted: Fitted, columns: list[int], cluster: int | None) ->
         if cluster is not None and name in (bounds := fitted.clusters[cluster].bounds):
             ranges.append(tuple(fitted.reading.to_search(name, bounds[name])))
         low, high = scales.span(ranges)
-        getattr(ax, f"set_{axis}ticks")(*scales.ticks(fitted.reading, name, low, high))
+        slant = scales.slant(fitted.reading, name) if axis == "x" else {}
+        getattr(ax, f"set_{axis}ticks")(*scales.ticks(fitted.reading, name, low, high), **slant)
         ax.set(**{f"{axis}lim": (low, high), f"{axis}label": names[column]})
 
 

@@ -47,7 +47,7 @@ def _grid(
 
 def _telling_columns(fitted: Fitted, labels: Sequence[int]) -> list[str]:
     """Every cluster's most telling column, then every cluster's second, and so on."""
-    rounds = zip_longest(*(fitted.clusters[label].bounds for label in labels))
+    rounds = zip_longest(*(fitted.clusters[label].telling for label in labels))
     return list(dict.fromkeys(name for names in rounds for name in names if name is not None))
 
 
@@ -66,7 +66,7 @@ def cluster_map(
         return canvas.nothing(ax)
     used = _telling_columns(fitted, labels)
     kept = set(used[:max_columns])
-    in_order = (name for label in labels for name in fitted.clusters[label].bounds if name in kept)
+    in_order = (name for label in labels for name in fitted.clusters[label].telling if name in kept)
     columns = [fitted.columns.index(name) for name in dict.fromkeys(in_order)]
 
     counts = fitted.histograms[:, :-1]
@@ -87,7 +87,15 @@ def cluster_map(
         for row, label in enumerate(labels):
             own_names = fitted.clusters[label].columns
             rows[row] += f", {len(kept.intersection(own_names))} of {len(own_names)} columns"
-    return _grid(ax, title, rows, shown, shades[:, columns], "cividis", key)
+    wordy = fitted.reading.are_categories(fitted.columns)
+    shades[:, wordy] = np.nan
+    ax = _grid(ax, title, rows, shown, shades[:, columns], "cividis", key)
+    for row, label in enumerate(labels):  # a level is neither low nor high, so it is written out
+        for at, column in enumerate(columns):
+            usual = fitted.clusters[label].usual_levels.get(fitted.columns[column], ())
+            for text in canvas.short_names([level[:8] for level in usual[:1]]):
+                ax.text(at + 0.5, row + 0.5, text, ha="center", va="center", size=6, rotation=45)
+    return ax
 
 
 def profile(

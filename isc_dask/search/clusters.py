@@ -15,6 +15,7 @@ from isc_dask.search import beside
 from isc_dask.search.boxes import nesting, standing
 from isc_dask.search.boxes.winning import Boxes
 from isc_dask.search.density.scope import Scope
+from isc_dask.search.mixed import with_categories
 from isc_dask.search.nodes import Candidates, Node, joined
 from isc_dask.search.trees.find import LONE, Grouping, Grow, find_groups, grow_trees
 from isc_dask.search.trees.pieces import MOST_PIECES
@@ -43,9 +44,11 @@ def find_clusters(
     fixed = np.array([region.steered for region in regions], bool)
     views = _views(boxes if own is regions else Boxes(rows, thinned, scope, own))
     grouped = partial(find_groups, boxes.won, histograms, grow=grow)
-    if n_clusters and (views or not regions):
+    boxless = not regions or (scope.settings.categories().any() and not sound.any())
+    if n_clusters and (views or boxless):
         view = views[0] if views else _all_columns(histograms, scope)
         groupings = grouped([view], scope, len(regions), n_clusters)
+        groupings = with_categories(boxes, sound, groupings, views, 1)
         candidates = _candidates(boxes.only(fixed), groupings, views)
         return replace(candidates, yielding=tuple(range(fixed.sum())))
     if n_clusters:
@@ -56,6 +59,7 @@ def find_clusters(
         lambda: grouped(views[:MOST_VIEWS], scope, len(regions)),
         lambda: kept.all() or standing.distinct(rows, scope, regions, boxes.on_background),
     )
+    groupings = with_categories(boxes, sound, groupings, views, MOST_VIEWS)
     if not (explaining := kept.copy()).all():
         parted = any(node.separated for grouping in groupings for node in grouping.nodes)
         slices = fixed & parted & [not any(map(region.resembles, own)) for region in regions]

@@ -85,7 +85,10 @@ def scatter(cuts: Cuts, groups: Sequence[Group], x: str, y: str) -> bytes:
     ax.locator_params(nbins=5)
     for axis, name, edges in ((ax.xaxis, x, xs), (ax.yaxis, y, ys)):
         axis.set_label_text(canvas.short_names([name])[0])
-        if name in cuts.fitted.reading.cofactors and edges[-1] > edges[0]:
+        if (
+            name in {*cuts.fitted.reading.cofactors, *cuts.fitted.reading.levels}
+            and edges[-1] > edges[0]
+        ):
             axis.set_ticks(*scales.ticks(cuts.fitted.reading, name, edges[0], edges[-1]))
     ax.tick_params(labelsize=9)
     ax.spines[["top", "right"]].set_visible(False)

@@ -2,11 +2,18 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from isc_dask.display.html import Html, element
-from isc_dask.display.profile import in_units, label_quartiles, percentiles, telling_columns
+from isc_dask.display.profile import (
+    commonest_levels,
+    in_units,
+    label_quartiles,
+    percentiles,
+    telling_columns,
+)
 from isc_dask.model.fitted import Fitted
 from isc_dask.model.text import format_share
 
@@ -58,9 +65,18 @@ def heat_map(
     known = np.nan_to_num(values[:, columns, 2] - values[:, columns, 0])
     spreads = known.max(axis=0).tolist()
 
-    def cell(quartiles: list[float], shade: float, spread: float) -> Html:
+    levels = {
+        column: commonest_levels(fitted, values, column)
+        for column in columns
+        if fitted.columns[column] in fitted.reading.levels
+    }
+
+    def cell(row: int, column: int, shade: float, spread: float) -> Html:
         if math.isnan(shade):
             return element("td", "–")
+        quartiles = values[row, column].tolist()
+        if column in levels:
+            return element("td", str(levels[column][row]), element("small", f"{quartiles[0]:.0%}"))
         first, median, third = (brief(value, spread) for value in quartiles)
         between, settings = f"{first} to {third}", {"class": f"s{int(shade)}"}
         if spelled_out:
@@ -68,8 +84,8 @@ def heat_map(
         return element("td", median, title=between, **settings)
 
     rows = [
-        [heading, *map(cell, own[columns].tolist(), shade.tolist(), spreads)]
-        for heading, own, shade in zip(headings, values, shades, strict=True)
+        [heading, *map(partial(cell, row), columns, shade.tolist(), spreads)]
+        for row, (heading, shade) in enumerate(zip(headings, shades, strict=True))
     ]
     return scrolling(corner, [fitted.columns[column] for column in columns], rows)
 
@@ -98,6 +114,8 @@ def profile_map(fitted: Fitted, names: Sequence[str]) -> Iterator[Html]:
             "Each label's median, coloured by its place among all rows: ",
             *key,
             ". Point at a cell for its quartiles."
+            + " A category shows its commonest level, with that level's share."
+            * bool(fitted.reading.levels)
             + " A star marks an overlapping cluster."
             * any(not c.separated for c in fitted.clusters[:n])
             + f" The {len(columns)} most telling of {len(fitted.columns):,} columns are shown."

@@ -13,6 +13,7 @@ from isc_dask import plots  # first: it says how to install matplotlib
 from matplotlib import style
 from matplotlib.figure import Figure
 
+from isc_dask.display.described import described_rows
 from isc_dask.display.frame import query_or_none
 from isc_dask.display.html import Html, element, table
 from isc_dask.display.text import BRACKETS, cluster_figures, headline
@@ -183,6 +184,9 @@ def _profile(fitted: Fitted) -> Iterator[Html]:
         return
     names = [_link(at, f"{at}{'*' * (not c.separated)}") for at, c in enumerate(fitted.clusters)]
     yield from heat.profile_map(fitted, names)
+    if described := described_rows(fitted, heat.MOST_ROWS):
+        yield element("p", "These columns were not searched, and only describe the labels.")
+        yield table(["column", "label", "usually"], described, text={0, 2})
     pictures = []
     if fitted.n_labels <= MOST_SPELLED and stored_scatter(fitted, default_pair(fitted, None), None):
         caption = "Rows by label, in the two columns that most rules lead with."
@@ -208,11 +212,17 @@ def _rule(fitted: Fitted, label: int) -> Html:
     names = list(cluster.rule.by_site)[: sites.MOST_SITES]
     filters = [one for name in names for one in _filters(cluster.rule.at(name), f" at {name}")]
     ranges = [(name, format_range(*ends)) for name, ends in cluster.bounds.items()]
+    levels = [(name, ", ".join(own)) for name, own in cluster.usual_levels.items()]
+    tables = {"holds 99% of its rows": ranges, "levels of 90% of its rows": levels}
     return element(
         "details",
         element("summary", "The rule for pandas and SQL, and the cluster's ranges"),
         *(filters or _filters(cluster.rule)),
-        table(["column", "holds 99% of its rows"], ranges[: heat.MOST_COLUMNS], text={0, 1}),
+        *(
+            table(["column", title], rows[: heat.MOST_COLUMNS], text={0, 1})
+            for title, rows in tables.items()
+            if rows
+        ),
     )
 
 
@@ -301,7 +311,7 @@ def _search(fitted: Fitted) -> Iterator[Html]:
         )
         yield _picture(plots.levels, fitted, caption=caption)
     if fitted.skipped:
-        yield element("p", "These columns of the input played no part.")
+        yield element("p", "These columns of the input played no part in the search.")
         yield table(["column", "reason"], fitted.skipped.items(), text={0, 1})
 
 

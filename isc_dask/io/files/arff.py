@@ -8,12 +8,11 @@ from fsspec.core import OpenFile
 
 from isc_dask.io.files.cells import classify
 from isc_dask.io.files.source import Options, Source, batches_of, clean_name, text_lines
-from isc_dask.io.verdicts import CATEGORIES, DATES, TEXT
+from isc_dask.io.verdicts import ANSWER_NAMES, CATEGORIES, DATES, TEXT
 from isc_dask.model.text import listing
 
 # Converters often declare whole numbers nominal; a list of codes is rarely longer than this.
 _MOST_CATEGORIES = 30
-_CLASS_NAMES = ("class", "label", "target", "cluster")
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.+)", re.IGNORECASE)
 _WEIGHT = re.compile(r"\s*\{[^{}]*\}")
@@ -37,7 +36,7 @@ def read_arff(file: OpenFile, options: Options) -> Source:
         if kind.startswith("{"):
             levels = _split(kind[1:].rpartition("}")[0])
             numbers = classify(pa.array(levels), ())[0].sum()
-            if numbers > _MOST_CATEGORIES and name.lower() not in _CLASS_NAMES:
+            if numbers > _MOST_CATEGORIES and name.lower() not in ANSWER_NAMES:
                 retyped.append(name)
             else:
                 declared[name] = CATEGORIES

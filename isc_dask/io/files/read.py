@@ -19,14 +19,15 @@ from isc_dask.io.files.formats import has_choices, read_file, trim
 from isc_dask.io.files.locations import expand, site_names
 from isc_dask.io.files.matrices import read_anndata
 from isc_dask.io.files.source import Options, by_column, clean_name, requested
+from isc_dask.io.levels import only_categories, without
 from isc_dask.io.outputs import Location
 from isc_dask.io.placeholders import placeholder_notes, suspects
+from isc_dask.io.verdicts import TEXT
 from isc_dask.model.reading import Reading, usual_reading
 from isc_dask.model.table import Table, is_dask
 from isc_dask.model.text import first_few, listing
 
 IN_MEMORY_BYTES = 128 * 2**20
-
 Arcsinh = bool | float | Mapping[str, float]
 
 
@@ -52,7 +53,7 @@ def read_table(
     reading: Reading | None = None,
     spill_dir: Location | None = None,
 ) -> Table:
-    """Read the numeric columns of one file, or of several files as named sites.
+    """Read the numbers and categories of one file, or of several files as named sites.
 
     Reads text (compressed too), Parquet, Feather, Zarr, NumPy, ARFF, Excel, FCS, AnnData, FITS
     and VOTable. Values stay in this process, or are Dask's for Zarr and above 128 MiB. `skipped`
@@ -95,6 +96,7 @@ def read_table(
         keep_time=keep_time,
         spill_dir=None if spill_dir is None else os.fspath(spill_dir),
         memory=IN_MEMORY_BYTES,
+        categories=tuple(reading.levels),
         reading=replace(
             reading.choices,
             missing=tuple(dict.fromkeys([*reading.missing, *(str(t).strip() for t in texts)])),
@@ -113,8 +115,11 @@ def read_table(
     # A store that is read in place belongs to its site, so the fit looks at those rows there.
     firsts = (_first_block(part.values) for part in table.parts if not part.in_place)
     notes = table.notes + placeholder_notes(table.columns, map(suspects, firsts))
+    # A few rows of a category look like free text, or like one value.
+    again |= any(reason.startswith(TEXT.kind) for reason in table.skipped.values())
     reread = partial(_reread, read, options, choices) if again else None
-    return replace(table, notes=notes, reread=reread)
+    more = partial(_reread, read, options, choices, replace(table.reading, levels={}))
+    return replace(table, notes=notes, reread=reread, more=more)
 
 
 def _choices(
@@ -191,6 +196,7 @@ def _reread(
 ) -> Table:
     own = replace(reading.choices, missing=options.missing, **choices)
     options = replace(options, columns=tuple(columns), exclude=(), reading=own)
+    options = replace(options, categories=tuple(reading.levels))
     return _finish(read(options), options)
 
 
@@ -199,7 +205,14 @@ def _finish(table: Table, options: Options) -> Table:
     options = by_column(options, table.reading, known)
     if unknown := [name for name in options.exclude if name not in table.skipped]:
         raise ValueError(f"Cannot exclude {listing(unknown)}: the columns are {listing(known)}.")
-    return _arrange(table, options)
+    judged = only_categories(table, options.columns or ()).skipped
+    unfit = {n: judged[n] for n in table.spellings if n in judged and n not in options.categories}
+    for name in unfit.keys() & set(options.columns or ()):
+        raise ValueError(
+            f"Column {name!r} is neither numbers nor a category: {unfit[name]}, "
+            f"such as {next(iter(table.spellings[name]), '')[:40]!r}. Leave it out."
+        )
+    return _arrange(without(table, unfit), options)
 
 
 def _first_block(values: Any) -> Any:
@@ -218,6 +231,7 @@ def _with_scales(table: Table, arcsinh: Arcsinh) -> Table:
             cofactors = cofactors | dict.fromkeys(meant, float(cofactor))
     elif not isinstance(arcsinh, bool):
         cofactors = dict.fromkeys(cofactors or table.columns, float(arcsinh))
+    cofactors = {name: one for name, one in cofactors.items() if name not in table.spellings}
     by_cofactor = defaultdict(list)
     for name, cofactor in cofactors.items():
         by_cofactor[cofactor].append(name)

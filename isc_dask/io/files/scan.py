@@ -1,6 +1,7 @@
-"""Go through a file's batches once, and decide which columns are numbers."""
+"""Go through a file's batches once, and decide which columns are numbers or categories."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -11,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from isc_dask.io import verdicts
+from isc_dask.io import dates, levels, verdicts
 from isc_dask.io.files.cells import Notation, resemble_numbers
 from isc_dask.io.files.source import (
     Options,
@@ -34,6 +35,7 @@ _Batch = TypeVar("_Batch")
 
 def scan(source: Source, options: Options) -> Table:
     spill = Spill(options.memory, options.spill_dir)
+    of_dates = Spill(options.memory // 4, options.spill_dir)
     try:
         columns = _Columns(source, options)
         # Three threads: one splits rows into cells, one reads the numbers, and this one writes.
@@ -42,12 +44,17 @@ def scan(source: Source, options: Options) -> Table:
             batches = filter(
                 None, map(columns.without_blank_rows, _ahead(source.batches, splitter))
             )
-            numbers = ((*columns.read(batch), columns.ids(batch)) for batch in batches)
-            for positions, values, ids in _ahead(numbers, reader):
+            numbers = (
+                (*columns.read(batch), columns.ids(batch), columns.dates(batch))
+                for batch in batches
+            )
+            for positions, values, ids, dated in _ahead(numbers, reader):
                 spill.add(positions, values, ids)
-        return columns.table(spill)
+                of_dates.add(*dated, None)
+        return replace(columns.table(spill), dates=columns.table_of_dates(of_dates))
     except BaseException:
         spill.discard()
+        of_dates.discard()
         raise
 
 
@@ -69,9 +76,15 @@ def _by_type(kind: pa.DataType) -> Verdict | None:
     numeric = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal)
     if _is_text(kind) or pa.types.is_null(kind) or any(test(kind) for test in numeric):
         return None
-    if pa.types.is_dictionary(kind):
-        return verdicts.CATEGORIES
     return verdicts.DATES if pa.types.is_temporal(kind) else Verdict(f"of type {kind}")
+
+
+def _coded(column: pa.Array) -> tuple[list[str], np.ndarray]:
+    """A column's different texts, and each cell's place among them or -1."""
+    if not pa.types.is_dictionary(column.type):
+        column = (column.cast(pa.string()) if _is_text(column.type) else column).dictionary_encode()
+    texts = ["" if one is None else str(one) for one in column.dictionary.to_pylist()]
+    return texts, column.indices.cast(pa.int64()).fill_null(-1).to_numpy()
 
 
 def _floats(column: pa.Array) -> np.ndarray:
@@ -113,6 +126,15 @@ class _Columns:
             for position, name in enumerate(self.names)
             if (verdict := self._verdict_in_advance(name))
         }
+        self.categories = {
+            position
+            for position, name in enumerate(self.names)
+            if name in options.categories
+            or source.declared.get(name) == verdicts.CATEGORIES
+            or source.declared.get(name) == verdicts.TEXT
+        }
+        self.spellings: dict[int, levels.Spellings | None] = {}
+        self.dated: set[int] = set()
         width = len(self.names)
         self.n_rows = self.n_blank = 0
         self.numbers, self.words, self.lookalikes = np.zeros((3, width), np.int64)
@@ -136,7 +158,8 @@ class _Columns:
             return verdicts.ID
         # The first column is read even if it is not asked for, as it may count the rows.
         if self.wanted is None or (name == self.names[0] and self.guesses_id):
-            return self.source.declared.get(name)
+            declared = self.source.declared.get(name)
+            return None if declared in (verdicts.CATEGORIES, verdicts.TEXT) else declared
         return verdicts.NOT_ASKED_FOR
 
     def without_blank_rows(self, batch: Sequence[pa.Array]) -> Sequence[pa.Array]:
@@ -162,6 +185,31 @@ class _Columns:
             self.id = list(islice(filter(self._identifies, chain(filled, unnamed)), 1))
         return pa.record_batch({self.names[at]: batch[at] for at in self.id}) if self.id else None
 
+    def dates(self, batch: Sequence[pa.Array]) -> tuple[np.ndarray, np.ndarray]:
+        """Call this after `read`. The columns of dates, and their keys as (column, row)."""
+        keys = {}
+        for position in sorted(self.skipped.keys() | self.first_word.keys()):
+            column, kind = batch[position], batch[position].type
+            if self.skipped.get(position, verdicts.DATES) != verdicts.DATES:
+                continue
+            if pa.types.is_date(kind) or pa.types.is_timestamp(kind):
+                keys[position] = _floats(pc.month(column))
+            elif _is_text(kind) and (position in self.skipped or self._is_dated(position)):
+                days = pc.utf8_slice_codeunits(column.cast(pa.string()), 0, dates.LENGTH)
+                keys[position] = dates.keys_of(*_coded(days))
+        self.dated |= keys.keys()
+        values = np.array([*keys.values()], np.float32).reshape(len(keys), len(batch[0]))
+        return np.array([*keys], np.intp), values
+
+    def _is_dated(self, position: int) -> bool:
+        return verdicts.is_date(self.first_word.get(position, (0, ""))[1])
+
+    def table_of_dates(self, spill: Spill) -> Table | None:
+        if not (kept := sorted(self.dated)):
+            return None
+        part = Part(None, spill.values(kept, np.dtype(np.float32)))
+        return Table(tuple(self.names[position] for position in kept), (part,))
+
     def _identifies(self, position: int) -> bool:
         name = self._heading(position)
         if verdicts.is_id_name(name):
@@ -169,12 +217,34 @@ class _Columns:
         return verdicts.judge(name, self._contents(position)).kind == verdicts.ID.kind
 
     def read(self, batch: Sequence[pa.Array]) -> tuple[np.ndarray, np.ndarray]:
-        """Return the columns that hold numbers in this batch, and their values as (column, row)."""
+        """Return the columns that hold numbers or keys in this batch, as (column, row) too."""
+        positions, values = self._read_numbers(batch)
+        worded = sorted((self.categories | self.first_word.keys()) - self.skipped.keys())
+        keys = {at: own for at in worded if (own := self._keys(at, batch[at])) is not None}
+        if not keys:
+            return positions, values
+        self.double[list(keys)] = True
+        rows = dict(zip(positions.tolist(), values, strict=True)) | keys
+        return np.array(sorted(rows), np.intp), np.array([rows[at] for at in sorted(rows)], "f8")
+
+    def _keys(self, position: int, column: pa.Array) -> np.ndarray | None:
+        """Count a column's texts, until they are too many for a category."""
+        counted = self.spellings.get(position, Counter())
+        of_model = self.names[position] in self.options.categories
+        if not of_model and (counted is None or self._is_dated(position)):
+            return None
+        coded = _coded(column)
+        self.spellings[position] = levels.added([counted, levels.spellings_of(*coded)])
+        return levels.keys_of(*coded) if self.spellings[position] is not None or of_model else None
+
+    def _read_numbers(self, batch: Sequence[pa.Array]) -> tuple[np.ndarray, np.ndarray]:
         text, typed = [], []
         for position, column in enumerate(batch):
             if position in self.skipped:
                 continue
-            if _is_text(column.type):
+            if position in self.categories or pa.types.is_dictionary(column.type):
+                self.categories.add(position)
+            elif _is_text(column.type):
                 text.append(position)
             elif verdict := _by_type(column.type):
                 self.skipped[position] = verdict
@@ -257,11 +327,16 @@ class _Columns:
         """Refuse a numeric column that has unreadable cells."""
         if position in self.skipped:
             return self.skipped[position]
-        if self.wanted is None:
-            verdict = verdicts.judge(self._heading(position), self._contents(position))
-        else:
-            asked = self.names[position] in self.wanted
-            verdict = verdicts.NUMBER if asked else verdicts.NOT_ASKED_FOR
+        name = self.names[position]
+        if self.wanted is not None and name not in self.wanted:
+            return verdicts.NOT_ASKED_FOR
+        verdict = verdicts.judge(self._heading(position), self._contents(position))
+        if position in self.categories or verdict.kind == verdicts.TEXT.kind:
+            if self.spellings[position] is not None or name in self.options.categories:
+                return verdicts.CATEGORIES
+            if self.wanted is None or position in self.categories:
+                return verdicts.FREE_TEXT
+        verdict = verdict if self.wanted is None else verdicts.NUMBER
         if verdict != verdicts.NUMBER or not (words := self.words[position]):
             return verdict
         row, word = self.first_word[position]
@@ -279,13 +354,20 @@ class _Columns:
         if not self.n_rows:
             raise ValueError("The table has no rows.")
         found = {name: self._verdict(position) for position, name in enumerate(self.names)}
-        kept = [at for at, verdict in enumerate(found.values()) if verdict == verdicts.NUMBER]
-        if not kept and self.source.has_blank_rows and len(self.names) == 1 and self.first_word:
+        used = (verdicts.NUMBER, verdicts.CATEGORIES)
+        kept = [at for at, verdict in enumerate(found.values()) if verdict in used]
+        spellings = {
+            name: self.spellings[at] or Counter()
+            for at, (name, verdict) in enumerate(found.items())
+            if verdict == verdicts.CATEGORIES
+        }
+        alone = self.source.has_blank_rows and len(self.names) == 1
+        if alone and self.first_word and verdicts.NUMBER not in found.values():
             raise ValueError(
                 f"The table has no numeric column, only text: {self.first_word[0][1][:60]!r}. "
                 "If that is several fields, give --separator."
             )
-        skipped = {name: one.reason for name, one in found.items() if one != verdicts.NUMBER}
+        skipped = {name: one.reason for name, one in found.items() if one not in used}
         values = spill.values(kept, self._float_type(kept))
         self._refuse_totals(values)
         notes = tuple(self.source.notes)
@@ -298,7 +380,9 @@ class _Columns:
         ids = tuple(self.names[position] for position in self.id)
         cofactors = {name: one for name, one in self.source.cofactors.items() if name in columns}
         reading = replace(self.reading, cofactors=cofactors)
-        return Table(columns, (part,), self.named, skipped, ids, notes, reading)
+        return Table(
+            columns, (part,), self.named, skipped, ids, notes, reading, spellings=spellings
+        )
 
     def _refuse_totals(self, values: Any) -> None:
         if self.n_rows > 2 and any(_TOTAL.fullmatch(str(cell).strip()) for cell in self.last_row):

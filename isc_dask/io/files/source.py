@@ -21,7 +21,10 @@ MAX_LINE = 2_000_000
 
 @dataclass(frozen=True)
 class Options:
-    """The options of `read_table`, and the bytes of one file's values that may stay in memory."""
+    """The options of `read_table`, and the bytes of one file's values that may stay in memory.
+
+    `categories` are a model's, which are read as levels whatever they look like.
+    """
 
     columns: tuple[str, ...] | None
     exclude: tuple[str, ...]
@@ -36,6 +39,7 @@ class Options:
     spill_dir: str | None
     memory: int
     reading: Reading
+    categories: tuple[str, ...] = ()
 
     @property
     def missing(self) -> tuple[str, ...]:

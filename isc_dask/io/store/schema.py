@@ -20,6 +20,7 @@ from isc_dask.io.store.records import (
 from isc_dask.model.assigner import Assigner, Borders, BoxTables, Scores, Space, Tree
 from isc_dask.model.bins import Bins
 from isc_dask.model.cluster import SubspaceCluster
+from isc_dask.model.described import Described
 from isc_dask.model.fitted import Alignment, Bell, Fitted, SiteProfiles
 from isc_dask.model.levels import DenseRegion, Level, Preference
 from isc_dask.model.reading import Reading
@@ -60,7 +61,16 @@ _ASSIGNER = record(
     fences=optional(ARRAY),
 )
 _CONDITIONS = tuple_of(
-    record(Condition, column=STR, low=FLOAT, high=FLOAT, closed=BOOL, or_missing=BOOL, flag=BOOL)
+    record(
+        Condition,
+        column=STR,
+        low=FLOAT,
+        high=FLOAT,
+        closed=BOOL,
+        or_missing=BOOL,
+        flag=BOOL,
+        levels=_STRS,
+    )
 )
 _RULE = record(
     Rule, conditions=_CONDITIONS, placeholders=tuple_of(FLOAT), by_site=dict_of(STR, _CONDITIONS)
@@ -80,6 +90,7 @@ _CLUSTER = record(
     rule_precision=FLOAT,
     rule_recall=FLOAT,
     rule=_RULE,
+    usual_levels=dict_of(STR, _STRS),
 )
 _PREFERENCE = record(
     Preference,
@@ -159,4 +170,5 @@ FITTED = record(
     bell=optional(record(Bell, space=_SPACE, covariance=ARRAY)),
     site_profiles=optional(record(SiteProfiles, sizes=ARRAY, quartiles=ARRAY)),
     sources=_STRS,
+    described=tuple_of(record(Described, column=STR, levels=_STRS, figures=ARRAY)),
 )

@@ -11,7 +11,7 @@ from isc_dask.search.density.scope import Scope
 from isc_dask.search.nodes import Node
 from isc_dask.search.trees.gates import add_gates
 from isc_dask.search.trees.grow import Division, divide
-from isc_dask.search.trees.space import reduced, scaled_view
+from isc_dask.search.trees.space import View, reduced, scaled_view
 from isc_dask.summaries import sample
 from isc_dask.summaries.points import FIGURE_COLUMNS, place_in_each
 from isc_dask.summaries.rows import Rows, together
@@ -61,6 +61,17 @@ def grow_trees(
 ) -> list[Division | None]:
     scaled = [reduced(scaled_view(view, histograms, scope.bins)) for view in views]
     spaces = together(won.derive(_once_each, len(views)), scaled)
+    return divide_each(won, histograms, spaces, scope, n_groups, noisy)
+
+
+def divide_each(
+    won: Rows,
+    histograms: np.ndarray,
+    spaces: Sequence[View],
+    scope: Scope,
+    n_groups: int | None,
+    noisy: bool,
+) -> list[Division | None]:
     least_rows = max(scope.least_rows, scope.settings.least_rows(1).min() * scope.rate)
     placed = won.derive(_placed, [view.space for view in spaces])
     return together(placed, [divide(v, histograms, least_rows, n_groups, noisy) for v in spaces])
@@ -85,12 +96,21 @@ def find_groups(
     signatures = scope.bins.signatures(histograms)
     views = [view[signatures[view].argsort(kind="stable")] for view in views]
     found = grow(won, histograms, views, scope, n_groups, noisy)
+    return as_groupings(won, found, scope, n_boxes)
+
+
+def as_groupings(
+    won: Rows, found: Sequence[Division | None], scope: Scope, n_boxes: int
+) -> list[Grouping]:
     if not (divisions := [division for division in found if division]):
         return []
     groupings = []
     answers = won.ask(_count_groups, [division.tree for division in divisions], n_boxes)
     for division, (counts, shared) in zip(divisions, answers, strict=True):
         view = division.tree.space.columns
+        firsts = np.sort(np.unique(view, return_index=True)[1])  # a category is there once a level
+        figure, view, counts = len(view) <= FIGURE_COLUMNS, view[firsts], counts[:, firsts]
+        wordy = scope.settings.n_levels[view] > 0
         nodes = [
             Node(
                 columns,
@@ -100,7 +120,7 @@ def find_groups(
                 stability=float(stable),
             )
             for columns, valley, size, separated, stable in zip(
-                _telling_columns(counts, view),
+                _telling_columns(counts, view, wordy, figure),
                 division.valleys,
                 counts[:-1, 0].sum(axis=1),
                 division.separated,
@@ -109,7 +129,7 @@ def find_groups(
             )
         ]
         # In a figure a parent would have its children's columns, and lone blobs need none.
-        if len(view) > FIGURE_COLUMNS and division.valleys.max() > LONE:
+        if not figure and not wordy.any() and division.valleys.max() > LONE:
             add_gates(nodes, counts[:-1], np.arange(len(nodes)), view, scope.bins, None)
         groupings.append(Grouping(division.tree, nodes, shared, division.full))
     return groupings
@@ -123,7 +143,9 @@ def kuiper_distances(histograms: np.ndarray, everyone: np.ndarray) -> np.ndarray
     return np.ptp(lead, axis=1) * (own[:, -1] > 0) * (rest[:, -1] > 0)
 
 
-def _telling_columns(counts: np.ndarray, view: np.ndarray) -> list[tuple[int, ...]]:
+def _telling_columns(
+    counts: np.ndarray, view: np.ndarray, wordy: np.ndarray, figure: bool
+) -> list[tuple[int, ...]]:
     """For each group, the columns in which it differs from the other rows, most telling first.
 
     A shape needs all of its figure's columns.
@@ -131,8 +153,13 @@ def _telling_columns(counts: np.ndarray, view: np.ndarray) -> list[tuple[int, ..
     everyone, telling = counts.sum(axis=0), []
     for group in counts[:-1]:
         distances = kuiper_distances(group, everyone)
+        if wordy.any():  # levels have no order, so the group's favourites are put first
+            shares = (group / np.maximum(everyone, 1))[wordy, :-1]
+            order = np.pad(shares.argsort(axis=1), ((0, 0), (0, 1)), constant_values=-1)
+            both = (np.take_along_axis(one[wordy], order, axis=1) for one in (group, everyone))
+            distances[wordy] = kuiper_distances(*both)
         order = np.argsort(-distances, kind="stable")
-        if len(view) > FIGURE_COLUMNS:
+        if not figure:
             order = order[
                 : np.sum(
                     distances >= np.median([DISTINCT, *distances.max() * np.array([0.5, 0.75])])

@@ -9,6 +9,7 @@ from isc_dask.search.trees import cut, polish
 from isc_dask.search.trees.axes import across_an_axis
 from isc_dask.search.trees.background import without_background
 from isc_dask.search.trees.bell import one_bell_explains
+from isc_dask.search.trees.lattice import blurred
 from isc_dask.search.trees.leaves import kept_tree
 from isc_dask.search.trees.linkage import SURE, Linkage, link
 from isc_dask.search.trees.pieces import Graph, grow_pieces, link_pieces
@@ -43,6 +44,7 @@ def divide(
     graph = yield from link_pieces(view, pieces, full)
     if len(graph.links) < max(n_groups or 0, 2):
         return None
+    graph = blurred(view, graph) if view.has_levels else graph
     linkage = link(graph, view.is_figure, least_rows)
     if unsure := linkage.n_parted > 1 and not (linkage.sure or n_groups):
         linkage = link(graph, view.is_figure)
@@ -70,7 +72,7 @@ def divide(
         )
     if n_groups or division.separated.any():
         return division
-    if not (yield from one_bell_explains(view.space.columns, histograms, unsure)):
+    if not (yield from one_bell_explains(view.columns, histograms, unsure)):
         if view.is_figure:
             return _in_pieces(view, graph, linkage, cut.widest_gap(graph, linkage), False)
         return division if len(division.separated) > 1 else None

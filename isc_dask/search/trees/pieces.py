@@ -156,6 +156,7 @@ def link_pieces(view: View, pieces: Pieces, full: bool) -> Inquiry[Graph]:
     # A heap of copies, which no step could divide, counts as no more than a large piece.
     says = np.minimum(HEAP * np.median(pieces.sizes) / pieces.sizes, 1)
     says = np.where(pieces.sizes > pieces.sizes.sum() / PIECES, says, 1)
+    says = np.ones(n) if view.has_levels else says  # there, a heap is a group's commonest row
     says = np.ceil(says * WHOLE**2).astype(np.int64)
     says //= (unit := np.gcd.reduce(says))
     sums: points.LinkSums = yield partial(

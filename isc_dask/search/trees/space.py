@@ -33,7 +33,16 @@ class View:
 
     @property
     def is_figure(self) -> bool:
-        return len(self.space.columns) <= FIGURE_COLUMNS
+        return len(self.space.columns) <= FIGURE_COLUMNS and self.space.projection is None
+
+    @property
+    def has_levels(self) -> bool:
+        return len(self.columns) < len(self.space.columns)
+
+    @property
+    def columns(self) -> np.ndarray:
+        """Each once, though a category is in the space once for each level."""
+        return np.array(list(dict.fromkeys(self.space.columns.tolist())))
 
     def blur(self, centres: np.ndarray) -> np.ndarray:
         """(centres, columns): the variance that ties hide at each of these places."""
