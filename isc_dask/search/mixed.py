@@ -67,8 +67,12 @@ def with_categories(
     if not mixed:
         return groupings
     if n_groups:
-        tried = _grow(boxes, narrowed(mixed[0], n_groups), n_groups)
-        found = likeliest(boxes.won, tried, wordy)
+        # Asking for as many groups as the view has by itself should not change them.
+        found = [one for one in _grow(boxes, mixed, None) if len(one.shared) == n_groups]
+        if not found:
+            found = likeliest(
+                boxes.won, _grow(boxes, narrowed(mixed[0], n_groups), n_groups), wordy
+            )
     else:
         found = [_without_crumbs(boxes, mixed, one) for one in _grow(boxes, mixed, None)]
     used = np.concatenate([[], *(one.tree.space.columns for one in found)])
