@@ -31,7 +31,8 @@ def test_dates_are_described_by_month(seasons, style, tmp_path):
     frame = seasons.assign(day=seasons["day"].dt.strftime(style)) if style else seasons
     frame.to_csv(tmp_path / "t.csv", index=False)
     frame.to_parquet(tmp_path / "t.parquet")
-    for X in frame, read_table(tmp_path / "t.csv"), read_table(tmp_path / "t.parquet"):
+    files = read_table(tmp_path / "t.csv"), read_table(tmp_path / "t.parquet")
+    for X in frame, dd.from_pandas(frame, 2), *files:
         assert_warm_months(ISC().fit(X))
 
 

@@ -98,12 +98,21 @@ def _count_texts(frame: Any) -> list[levels.Spellings | None]:
     ]
 
 
-def _count_lazy_texts(frame: Any) -> list[levels.Spellings | None]:
-    """Only each partition's counts travel."""
+def _count_partition(frame: Any) -> list[levels.Spellings | Verdict | None]:
+    kinds = [_by_type(frame, at, dtype) for at, dtype in enumerate(frame.dtypes)]
+    counts = zip(kinds, _count_texts(frame), strict=True)
+    return [kind if kind == verdicts.DATES else own for kind, own in counts]
+
+
+def _count_lazy_texts(frame: Any) -> list[levels.Spellings | Verdict | None]:
+    """Only each partition's counts travel, or that it holds dates."""
     from dask import compute, delayed
 
-    counts = compute(*map(delayed(_count_texts, pure=True), frame.to_delayed()))
-    return [levels.added(own) for own in zip(*counts, strict=True)]
+    counts = compute(*map(delayed(_count_partition, pure=True), frame.to_delayed()))
+    return [
+        verdicts.DATES if verdicts.DATES in own else levels.added(own)
+        for own in zip(*counts, strict=True)
+    ]
 
 
 def _with_keys(frame: Any, texts: Sequence[int]) -> Any:
@@ -137,10 +146,12 @@ def _plan_frame(
         worded = [at for at in found if names[at] in texts]
     spellings = {}
     for at, own in zip(worded, count(worded) if worded else (), strict=True):
-        if own is None and texts is None:
-            found[at] = verdicts.FREE_TEXT
+        counted = isinstance(own, Counter)
+        if texts is None and not counted:
+            found[at] = own or verdicts.FREE_TEXT
         else:
-            found[at], spellings[names[at]], dtypes[at] = verdicts.NUMBER, own or Counter(), None
+            found[at], dtypes[at] = verdicts.NUMBER, None
+            spellings[names[at]] = own if counted else Counter()
     kept = [position for position in found if found[position] == verdicts.NUMBER]
     check_width(len(kept))
     skipped = {names[at]: one.reason for at, one in found.items() if one != verdicts.NUMBER}
