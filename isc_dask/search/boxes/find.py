@@ -12,11 +12,11 @@ import numpy as np
 from isc_dask.kernels.bell import PURE
 from isc_dask.model.region import Region
 from isc_dask.model.settings import Settings
-from isc_dask.search.boxes.descend import PATIENCE, PROPOSAL_Z, batch_size, descend, distinct
+from isc_dask.search.boxes.descend import BATCH_CELLS, PATIENCE, PROPOSAL_Z, descend, distinct
 from isc_dask.search.boxes.nesting import is_fringe, prune
 from isc_dask.search.boxes.steering import steered_windows
 from isc_dask.search.density import peaks
-from isc_dask.search.density.marginals import Marginals
+from isc_dask.search.density.marginals import MOST_OTHERS, Marginals
 from isc_dask.search.density.scope import Scope
 from isc_dask.search.density.significance import N_WINDOWS, strict_z
 from isc_dask.summaries import boxes
@@ -66,7 +66,7 @@ def find_boxes(
     unclaimed, tried = rows.derive(boxes.claim, []), list[Region]()
     found = _settle(scope, certain, [], math.inf, unclaimed, [Region((w,)) for w in steered])[0]
     sampled = [replace(s, size=s.size * scope.rate, mass=s.mass * scope.rate) for s in certain]
-    most_seeds = int(np.clip(batch_size(scope), SEEDS_PER_PASS, 3 * SEEDS_PER_PASS))
+    most_seeds = min(max(BATCH_CELLS // scope.bins.means.size, SEEDS_PER_PASS), 3 * SEEDS_PER_PASS)
     # The last descents of the first pass must not leave the faint seeds without rounds.
     n_rounds, n_left, stalled, slow, merged = 0, 2 * PATIENCE, False, False, bool(start)
     while n_left > 2:
@@ -164,6 +164,8 @@ def _acceptable(region: Region, scope: Scope, certain: Sequence[Region]) -> bool
         for w in region.windows
     )
     if len(region.windows) > 1:
+        if min(window.share for window in region.windows) > MOST_OTHERS:
+            return False  # it is only the bulk of the table, beside some far rows
         # When a region holds most rows, the others may be no more than its own tails.
         return region.mass < marginals.n_rows / 2 or any(level)
     # With no second column to confirm it, a bump must also stand out in the whole table, and be
