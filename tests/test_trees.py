@@ -193,3 +193,9 @@ def test_a_ceiling_that_is_reached_is_said(rng, monkeypatch):
     monkeypatch.setattr(clusters, "MOST_VIEWS", 2)
     lone = rng.normal(10 * rng.integers(2, size=(2000, 5)))
     assert "Only the 2 clearest of 5" in ISC().fit(lone).notes_[-1]
+
+
+@pytest.mark.parametrize("n_rows", [300, 600, 2000])
+def test_chance_gaps_in_one_column_part_nothing(n_rows, rng):
+    invented = [bool(ISC().fit(rng.random((n_rows, 1))).clusters_) for _ in range(10)]
+    assert sum(invented) <= 1

@@ -210,6 +210,8 @@ def join_pieces(
                 widest = min(necks[a, 0] / necks[a, 1], necks[b, 0] / necks[b, 1])
                 if 2 * weight / length < DEEP * widest:
                     evidence = max(evidence, deep)
+                if n_dims == 1:  # there the counts are a density, and the flow is mostly chance
+                    evidence = max(z, deep)
                 if evidence > least_evidence:
                     evidences[a if rows[a] < rows[b] else b] = evidence
                     valleys[a], valleys[b] = max(valleys[a], ratio), max(valleys[b], ratio)
