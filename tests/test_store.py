@@ -395,3 +395,13 @@ def test_version_1_with_nested_trees_learns_on():
     model.partial_fit(script["make_rows"](1)[::3])
     assert model.fitted_.n_rows == 4000
     assert len(groups) == 3 and groups <= {cluster.id for cluster in model.clusters_}
+
+
+def test_version_2_loads_predicts_cuts_and_learns():
+    script = runpy.run_path(str(STORES / "write_version_2.py"))
+    model, rows = ISC.load(script["STORE"]), script["make_rows"]()
+    assert_same(model.predict(rows), model.labels_)
+    assert_same(model.cut(7, X=rows), model.cut(7))
+    assert len(set(model.cut(7))) == 7
+    before = {cluster.id for cluster in model.clusters_}
+    assert before <= {one.id for one in model.partial_fit(script["make_rows"](1)).clusters_}

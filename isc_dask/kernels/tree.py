@@ -197,7 +197,7 @@ def join_pieces(
                 excess_z(necks[b, 0], necks[b, 1], weight, length),
             )
             others = FLOW * flow + math.log(length / math.sqrt(min(scatters[a], scatters[b])))
-            if flow > 0:
+            if flow > 0 or n_dims == 1:
                 radii = math.sqrt(scatters[a]), math.sqrt(scatters[b])
                 z, deep, ratio = _border_valley(
                     pieces[:n_both], n_first, sizes, centres, variances, gaps, radii, depth

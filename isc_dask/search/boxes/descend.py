@@ -10,7 +10,7 @@ from isc_dask.kernels.bell import CORE, ENRICHED
 from isc_dask.model.region import Region, Window
 from isc_dask.search.boxes.steering import steered_windows
 from isc_dask.search.density import peaks
-from isc_dask.search.density.marginals import MOST_OTHERS, WHOLE
+from isc_dask.search.density.marginals import WHOLE
 from isc_dask.search.density.scope import Scope
 from isc_dask.summaries.boxes import count_boxes
 from isc_dask.summaries.rows import Rows
@@ -53,9 +53,7 @@ class _Descent:
         size, inside = counts[window.column].sum(), counts[window.column, low : high + 1].sum()
         beyond_chance = inside - window.share * max(size - self.mass, 0)
         follows = beyond_chance > FOLLOWS * self.mass and not self.region.steered
-        # Beside some far rows, every column's bulk is narrow. One such window says it all.
-        bulk = window.share > MOST_OTHERS and len(self.region.windows) > 1
-        return scope.marginals.is_narrow(window) and not (follows or bulk)
+        return scope.marginals.is_narrow(window) and not follows
 
     def extended(self, windows: tuple[Window, ...]) -> "_Descent":
         proven = self.region if len(self.region.windows) > 2 else None
@@ -178,7 +176,9 @@ def _refit(
             evidence += size
             continue
         new, in_bell, z = next(retuned)
-        if z >= (PROPOSAL_Z if fresh else strict_z) and marginals.is_narrow(new):
+        # Beside some far rows, the bulk of every column is narrow, and tells a deep box nothing.
+        bulk = ENRICHED * new.share > 1 and len(before.windows) > 2
+        if not bulk and z >= (PROPOSAL_Z if fresh else strict_z) and marginals.is_narrow(new):
             windows.append(new)
             evidence, weakest = evidence + z * z / 2, min(weakest, z)
             mass = min(mass, size * in_bell)
