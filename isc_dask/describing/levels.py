@@ -25,6 +25,9 @@ from isc_dask.summaries.rows import Rows
 _PLACES = np.array([3, NUDGE, 1])
 
 Measured = tuple[np.ndarray, DenseRegion]  # a box of (column, lowest code, highest code)
+MOST_LEVELS = (
+    64  # are listed; each repeats all before it, and a group may have thousands of columns
+)
 
 
 def off_the_steps(eps: float, bins: Bins, column: int, histogram: np.ndarray) -> float:
@@ -132,7 +135,7 @@ def dense_regions(
         if first not in firsts:
             first = next((one for one in firsts if _stands_for(one, first, table)), first)
             firsts += [first] * (first not in firsts)
-        chains += [np.array([first, *rest])] * bool(rest)
+        chains += [np.array([first, *rest][:MOST_LEVELS])] * bool(rest)
 
     counted: dict[tuple, np.ndarray] = {(first,): table[first[0]] for first in firsts}
     prefixes = [tuple(map(tuple, box[: at + 1])) for box in chains for at in range(len(box))]
