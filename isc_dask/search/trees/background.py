@@ -37,7 +37,7 @@ def without_background(graph: Graph, groups: np.ndarray) -> tuple[np.ndarray, fl
             if (z := excess_z(peak, 2.0, valley, 1.0)) > best:
                 best, border = z, step + width / 2
     # Between several groups, a trickle is background even if it comes at many densities.
-    if groups.any() and pieces.sizes[falls > 2.5 * THIN].sum() > 10 + 0.02 * pieces.sizes.sum():
+    if groups.any() and pieces.sizes[falls > 2.5 * THIN].sum() > 10 + 0.04 * pieces.sizes.sum():
         border = min(border, 2.5 * THIN)
     if (thin := falls > border).sum() < 2 * FEWEST_ROWS:  # a background has many pieces
         return groups, 1.0

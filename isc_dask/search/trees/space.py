@@ -14,6 +14,7 @@ from isc_dask.summaries.rows import Inquiry
 
 BULK = 0.98  # of a column's rows set its scale
 TAIL = 0.25  # ranges beyond the bulk at which a value is clipped, or in a figure drawn in
+WILD = 100  # ranges away, a value in many columns says nothing of its row's group
 COMPONENTS = 40  # a wider view is reduced to so many
 
 
@@ -67,6 +68,7 @@ def scaled_view(columns: np.ndarray, histograms: np.ndarray, bins: Bins) -> View
     places, edges = (
         (x - low) / np.where(high > low, high - low, 1) for x in (bins.means, bins.edges)
     )
+    wild = (np.abs(places) > WILD) & (len(columns) > FIGURE_COLUMNS)
     near, near_edges = (x.clip(-TAIL, 1 + TAIL) for x in (places, edges))
     if figure := len(columns) <= FIGURE_COLUMNS:
         variance = (shares * (near - (shares * near).sum(axis=1, keepdims=True)) ** 2).sum(axis=1)
@@ -80,12 +82,17 @@ def scaled_view(columns: np.ndarray, histograms: np.ndarray, bins: Bins) -> View
         places, edges = near + (ranks[:, 1:] + ranks[:, :-1]) / 2, near_edges + ranks
     centre = (shares * places).sum(axis=1, keepdims=True)
     coordinates = on_grid(places - centre, FINE_GRID if figure else GRID)
+    coordinates[wild] = np.nan
     coordinates = np.pad(coordinates, ((0, 0), (0, 1)), constant_values=np.nan)
     # Prices end in .49, .95 and .99: a tied value is as uncertain as the widest step near it.
     widths, tied = np.diff(edges, axis=1) * (counts > 1), bins.single & (counts > 1)
     ties = np.where(tied, maximum_filter1d(widths * tied, 3), widths) ** 2 / 12
     return View(
-        Space(columns, coordinates), edges - centre, ties, shares, bool(histograms[:, -1].any())
+        Space(columns, coordinates),
+        edges - centre,
+        ties,
+        shares,
+        bool(histograms[:, -1].any() or counts[wild].any()),
     )
 
 
