@@ -17,6 +17,7 @@ from isc_dask.search.trees.space import View
 from isc_dask.summaries.points import GroupSums
 from isc_dask.summaries.rows import Inquiry
 
+FEW, FAINT = 7, 4.6  # among so few groups, a valley with less evidence is likely to be chance
 STRAIGHT = 0.05  # share of the links that straight borders may cut, beyond those across valleys
 
 
@@ -46,6 +47,8 @@ def divide(
         return None
     graph = blurred(view, graph) if view.has_levels else graph
     linkage = link(graph, view.is_figure, least_rows)
+    if linkage.sure and linkage.n_parted <= FEW and linkage.evidences.min() < FAINT:
+        linkage = link(graph, view.is_figure, least_rows, evidence=FAINT)
     if unsure := linkage.n_parted > 1 and not (linkage.sure or n_groups):
         linkage = link(graph, view.is_figure)
     elif not view.is_figure:  # beside large groups, real tables have many specks
