@@ -114,12 +114,12 @@ def _in_pieces(
         before, (groups, ratio) = groups, without_background(graph, groups)
         if ratio < 1:
             valleys = np.where(separated, valleys, ratio)[np.unique(before[groups >= 0])]
-            # The background may have bridged a valley.
+            # The background may have bridged a valley. Without it, all true ones are plain.
             inside = np.flatnonzero(groups >= 0)
             if len(inside) > len(valleys):
                 least = min(graph.pieces.sizes[groups < 0].sum() / 6, 20)
-                again = link(graph.only(inside), True, least, groups[inside], SURE)
-                if again.n_parted > len(valleys):
+                again = link(graph.only(inside), True, least, evidence=SURE + 1)
+                if again.n_parted > 1:
                     groups[inside] = again.groups(again.n_parted)
                     valleys = np.full(again.n_parted, valleys.max())
             separated = np.ones(len(valleys), bool)
