@@ -32,18 +32,6 @@ def excess_z(rows: float, width: float, other_rows: float, other_width: float) -
 
 
 @kernel
-def valley_zs(rows: np.ndarray, widths: np.ndarray) -> np.ndarray:
-    """Each line has two peaks and then valleys: the z by which each valley lies under both."""
-    zs = np.empty((rows.shape[0], rows.shape[1] - 2))
-    for line in range(len(rows)):
-        n, width = rows[line], widths[line]
-        for at in range(2, len(n)):
-            first = excess_z(n[0], width[0], n[at], width[at])
-            zs[line, at - 2] = min(first, excess_z(n[1], width[1], n[at], width[at]))
-    return zs
-
-
-@kernel
 def _windows(n_bins: int) -> tuple[np.ndarray, np.ndarray]:
     """Starts and stops of windows that grow by about half and slide by a quarter of their width.
 

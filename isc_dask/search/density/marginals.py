@@ -49,10 +49,6 @@ class Marginals:
             window.share < MOST_OTHERS or 2 * CORE * window.sd < NARROW * self.spans[window.column]
         )
 
-    def relative_density(self, window: Window) -> float:
-        """The other rows in a window's core, over those that an even spread would put there."""
-        return window.share * self.spans[window.column] / max(2 * CORE * window.sd, 1e-300)
-
     def bins_around(self, window: Window, n_deviations: float) -> tuple[int, int]:
         bins, column = self.bins, window.column
         means = bins.means[column, : bins.n_bins[column]]

@@ -46,15 +46,7 @@ def divide(
     if len(graph.links) < max(n_groups or 0, 2):
         return None
     graph = blurred(view, graph) if view.has_levels else graph
-    linkage = link(graph, view.is_figure, least_rows)
-    if linkage.sure and linkage.n_parted <= FEW and linkage.evidences.min() < FAINT:
-        linkage = link(graph, view.is_figure, least_rows, evidence=FAINT)
-    if unsure := linkage.n_parted > 1 and not (linkage.sure or n_groups):
-        linkage = link(graph, view.is_figure)
-    elif not view.is_figure:  # beside large groups, real tables have many specks
-        cores = np.bincount(linkage.groups(linkage.n_parted), graph.pieces.sizes)
-        if cores.min() < (least := min(cut.TWIG * cores.sum(), cut.SMALL * cores.max())):
-            linkage = link(graph, False, least)
+    linkage, unsure = _parted_at_valleys(graph, view.is_figure, least_rows, bool(n_groups))
     if n_groups:
         small = cut.SMALL * graph.pieces.sizes.sum() / n_groups
         groups = linkage.without_twigs(small, not view.is_figure).groups(n_groups)
@@ -84,6 +76,22 @@ def divide(
     if polished := (yield from polish.polish_rows(view, graph, gap, least_rows, True)):
         division = _with_borders(view, graph, linkage, *polished, None)
     return division if division.separated.all() else None
+
+
+def _parted_at_valleys(
+    graph: Graph, figure: bool, least_rows: float, told: bool
+) -> tuple[Linkage, bool]:
+    """The tree, parted where a valley can be believed, and whether it had only doubtful ones."""
+    linkage = link(graph, figure, least_rows)
+    if linkage.sure and linkage.n_parted <= FEW and linkage.evidences.min() < FAINT:
+        linkage = link(graph, figure, least_rows, evidence=FAINT)
+    if unsure := linkage.n_parted > 1 and not (linkage.sure or told):
+        linkage = link(graph, figure)
+    elif not figure:  # beside large groups, real tables have many specks
+        cores = np.bincount(linkage.groups(linkage.n_parted), graph.pieces.sizes)
+        if cores.min() < (least := min(cut.TWIG * cores.sum(), cut.SMALL * cores.max())):
+            linkage = link(graph, False, least)
+    return linkage, unsure
 
 
 def _curved(graph: Graph, linkage: Linkage, groups: np.ndarray) -> bool:
