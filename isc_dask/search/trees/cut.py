@@ -9,7 +9,7 @@ from isc_dask.search.trees.pieces import Graph
 from isc_dask.search.trees.polish import polish_pieces
 
 TWIG = 0.005  # share of the rows that is worth no group of its own, short of a valley
-SMALL = 0.1  # of an even share: with `n_clusters`, a smaller group is the last resort
+SMALL = 0.2  # of an even share: with `n_clusters`, a smaller group is the last resort
 MOST_OVERLAPPING = 44  # groups; beyond that, only valleys count
 BALANCE = 0.35  # weight of the groups' squared shares, against the links between groups
 APART, CROWDING = 3.0, 0.15  # the two nearest means cost so much for each deviation under that

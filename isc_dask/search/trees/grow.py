@@ -89,7 +89,7 @@ def _parted_at_valleys(
         linkage = link(graph, figure)
     elif not figure:  # beside large groups, real tables have many specks
         cores = np.bincount(linkage.groups(linkage.n_parted), graph.pieces.sizes)
-        if cores.min() < (least := min(cut.TWIG * cores.sum(), cut.SMALL * cores.max())):
+        if cores.min() < (least := min(cut.TWIG * cores.sum(), cores.max() / 10)):
             linkage = link(graph, False, least)
     return linkage, unsure
 
