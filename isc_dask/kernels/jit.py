@@ -6,11 +6,11 @@ from typing import Any
 from numba import njit
 
 
-def _compiled(function: Callable[..., Any], nogil: bool) -> Any:
+def _compiled(function: Callable[..., Any], **options: Any) -> Any:
     try:
-        return njit(function, nogil=nogil, cache=True, error_model="numpy")
+        return njit(function, cache=True, error_model="numpy", **options)
     except RuntimeError:  # neither the package's folder nor the user's cache is writable
-        return njit(function, nogil=nogil, error_model="numpy")
+        return njit(function, error_model="numpy", **options)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -20,6 +20,11 @@ def kernel(function: Callable[..., Any]) -> Any:
     each other share a file.
     """
     return _compiled(function, nogil=True)
+
+
+def fused_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel that may round a product and its sum as one, but keeps the order of its sums."""
+    return _compiled(function, nogil=True, fastmath={"contract"})
 
 
 def brief_kernel(function: Callable[..., Any]) -> Any:
