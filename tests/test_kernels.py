@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.stats import chi2_contingency
 
-from isc_dask.kernels import bell, pieces, scan, tree
+from isc_dask.kernels import bell, grouping, pieces, scan, tree
 from isc_dask.model.assigner import MISS, BoxTables
 from isc_dask.summaries import binning, boxes, sample, winners
 from isc_dask.summaries.encoding import Encoder, tiles
@@ -136,8 +136,8 @@ def test_rows_are_scored_shared_and_placed_within_their_group(seed):
     rng = np.random.default_rng(seed)
     points, weights = rng.normal(size=(5, 600)).astype("f4"), rng.normal(size=(4, 5)).astype("f4")
     offsets, centres = rng.normal(size=4).astype("f4"), rng.normal(size=(12, 5)).astype("f4")
-    raw, plain = pieces.multiply(weights, points), weights @ points + offsets[:, None]
-    groups, best = pieces.best_two(raw, offsets)
+    raw, plain = grouping.multiply(weights, points), weights @ points + offsets[:, None]
+    groups, best = grouping.best_two(raw, offsets)
     np.testing.assert_array_equal(groups, np.argsort(-plain, axis=0)[:2])
     shares = np.exp(plain) / np.exp(plain).sum(axis=0)
     rows, sums = pieces.sum_shares(points, raw, offsets, best[0])
@@ -145,7 +145,7 @@ def test_rows_are_scored_shared_and_placed_within_their_group(seed):
     np.testing.assert_allclose(sums / pieces.WHOLE, shares @ points.T, atol=2)
     squares = ((points.T[:, None] - centres) ** 2).sum(axis=2)
     squares[np.arange(12) // 3 != groups[0][:, None]] = np.inf
-    leaves, _ = pieces.nearest_in_group(points, groups[0], np.arange(0, 13, 3), centres)
+    leaves, _ = grouping.nearest_in_group(points, groups[0], np.arange(0, 13, 3), centres)
     np.testing.assert_array_equal(leaves, squares.argmin(axis=1))
 
 

@@ -8,7 +8,7 @@ a usual row, however many columns there are.
 import numpy as np
 
 from isc_dask.describing.fences import usual_ranges
-from isc_dask.kernels import pieces
+from isc_dask.kernels import grouping
 from isc_dask.kernels.scores import add_squares
 from isc_dask.labelling.chances import Chances
 from isc_dask.labelling.limits import Limits
@@ -60,7 +60,7 @@ class Surprise:
         groups, leaves = descend_tree(codes, tree)
         offsets = place(codes, tree.space) - np.ascontiguousarray(tree.centres.T).take(leaves, 1)
         if (projection := tree.space.projection) is not None:
-            offsets = pieces.multiply(projection, offsets)
+            offsets = grouping.multiply(projection, offsets)
         usual = float(np.median(tree.reaches)) / REACH**2 + 1e-12
         squares = np.zeros((1, len(codes)), np.float32)
         add_squares(offsets, 1 / usual, np.zeros(len(offsets), np.int64), squares)
@@ -72,9 +72,9 @@ class Surprise:
     def _parts(self, tile: np.ndarray) -> np.ndarray:
         """(columns, rows)"""
         codes, assigner = self.encoder(tile), self.chances.assigner
-        parts, points = pieces.look_up(codes, self.columns, self.tails), place(codes, self.space)
+        parts, points = grouping.look_up(codes, self.columns, self.tails), place(codes, self.space)
         if self.whitening is not None:
-            points = pieces.multiply(self.whitening, points)
+            points = grouping.multiply(self.whitening, points)
         add_squares(points, self.weight, self.columns, parts)
         apart = np.full(len(tile), APART * bool(len(assigner.within)), np.float32)
         for tree in assigner.trees:

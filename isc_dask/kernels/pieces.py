@@ -1,4 +1,4 @@
-"""Loops over rows as points in a view: nearest pieces, links, scores and their sums.
+"""Loops over rows as points in a view: nearest pieces, links and their sums.
 
 Points are (columns, rows), with NaN for a missing value. They lie on a binary grid and weights
 are whole numbers, so sums come out the same in any order of the rows.
@@ -11,33 +11,6 @@ from isc_dask.kernels.jit import kernel
 BLOCK = 256  # rows whose points and distances stay in a core's first cache
 WHOLE = 32  # a row's weights are whole numbers that add up to about this
 PIECE_BITS = 11  # a piece's number rides in the last bits of its distance
-
-
-@kernel
-def look_up(codes: np.ndarray, columns: np.ndarray, coordinates: np.ndarray) -> np.ndarray:
-    points = np.empty((len(columns), len(codes)), np.float32)
-    for first in range(0, len(codes), BLOCK):
-        some = codes[first : first + BLOCK]
-        for at in range(len(columns)):
-            column, table, placed = np.uint64(columns[at]), coordinates[at], points[at, first:]
-            for row in range(len(some)):
-                placed[row] = table[some[row, column]]
-    return points
-
-
-@kernel
-def multiply(weights: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """`weights @ points` with NaN as zero. BLAS might round a row by its place in the block."""
-    products = np.zeros((len(weights), points.shape[1]), np.float32)
-    for first in range(0, points.shape[1], BLOCK):
-        for out in range(len(weights)):
-            totals = products[out, first : first + BLOCK]
-            for at in range(len(points)):
-                weight, values = weights[out, at], points[at, first:]
-                for row in range(len(totals)):
-                    value = values[row]
-                    totals[row] += weight * value if value == value else np.float32(0)
-    return products
 
 
 @kernel
@@ -150,50 +123,6 @@ def link_pieces(
                 for b in range(n_links):
                     links[ranked[a, row] & mask, ranked[b, row] & mask] += weight * weights[b]
     return pieces
-
-
-@kernel
-def best_two(scores: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Of `scores` (groups, rows) plus `offsets`, each row's best two groups and their scores."""
-    groups = np.empty((2, scores.shape[1]), np.int32)
-    best = np.empty((2, scores.shape[1]), np.float32)
-    winner, rival, top, second = groups[0], groups[1], best[0], best[1]
-    for row in range(scores.shape[1]):
-        winner[row] = rival[row] = 0
-        top[row] = second[row] = -np.inf
-    for group in range(len(scores)):
-        own, offset = scores[group], offsets[group]
-        for row in range(len(own)):
-            score = own[row] + offset
-            wins, places = score > top[row], score > second[row]
-            rival[row] = winner[row] if wins else np.int32(group) if places else rival[row]
-            second[row] = max(second[row], min(score, top[row]))
-            winner[row] = np.int32(group) if wins else winner[row]
-            top[row] = max(score, top[row])
-    return groups, best
-
-
-@kernel
-def nearest_in_group(
-    points: np.ndarray, groups: np.ndarray, starts: np.ndarray, centres: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """As `nearest_pieces`, among the centres `starts[g]` up to `starts[g + 1]` of a row's group."""
-    leaves, nearest = np.empty(len(groups), np.int32), np.empty(len(groups), np.float32)
-    rows = np.empty(len(groups) + 1, np.uint32)
-    for group in range(len(starts) - 1):
-        n_rows = 0
-        for row in range(len(groups)):
-            rows[n_rows] = row
-            n_rows += groups[row] == group
-        own = np.empty((len(points), n_rows), np.float32)
-        for at in range(len(points)):
-            values, gathered = points[at], own[at]
-            for row in range(n_rows):
-                gathered[row] = values[rows[row]]
-        found, distances = nearest_pieces(own, centres[starts[group] : starts[group + 1]])
-        for row in range(n_rows):
-            leaves[rows[row]], nearest[rows[row]] = starts[group] + found[row], distances[row]
-    return leaves, nearest
 
 
 @kernel

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from isc_dask.kernels import pieces
+from isc_dask.kernels import grouping, pieces
 from isc_dask.kernels.scores import box_odds
 from isc_dask.labelling.labeller import Labeller
 from isc_dask.labelling.owners import descend_tree
@@ -79,7 +79,7 @@ class Chances(Labeller):
         tree = self.assigner.trees[at]
         points, n_groups = place(codes, tree.space), len(tree.nodes)
         if tree.scores is not None:
-            odds = pieces.multiply(tree.scores.weights, filled(points, tree.centres))
+            odds = grouping.multiply(tree.scores.weights, filled(points, tree.centres))
             odds += tree.scores.offsets[:, None]
             return _softmax(odds) * (descend_tree(codes, tree)[0] >= 0)
         squares = np.full((n_groups + 1, len(codes)), np.finfo(np.float32).max)

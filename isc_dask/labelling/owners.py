@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from isc_dask.kernels import pieces
+from isc_dask.kernels import grouping, pieces
 from isc_dask.model.assigner import Tree
 from isc_dask.summaries import boxes
 from isc_dask.summaries.points import filled, place
@@ -34,10 +34,10 @@ def descend_tree(codes: np.ndarray, tree: Tree) -> tuple[np.ndarray, np.ndarray]
         placed = leaves >= 0
     else:
         points = filled(points, tree.centres)
-        scores = pieces.multiply(tree.scores.weights, points)
-        best = pieces.best_two(scores, tree.scores.offsets)[0][0]
+        scores = grouping.multiply(tree.scores.weights, points)
+        best = grouping.best_two(scores, tree.scores.offsets)[0][0]
         starts = tree.groups.searchsorted(np.arange(len(tree.nodes) + 1))
-        leaves, distances = pieces.nearest_in_group(points, best, starts, tree.centres)
+        leaves, distances = grouping.nearest_in_group(points, best, starts, tree.centres)
         placed = ~np.isnan(points[0])
     groups = np.where(placed & (distances <= tree.reaches[leaves]), tree.groups[leaves], -1)
     return groups if tree.borders is None else _across_borders(points, groups, tree), leaves

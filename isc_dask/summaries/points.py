@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from isc_dask.kernels import grouping
 from isc_dask.kernels import pieces as kernels
 from isc_dask.kernels.pieces import WHOLE
 from isc_dask.model.assigner import Scores, Space
@@ -49,10 +50,10 @@ def on_grid(values: np.ndarray, grid: int = GRID) -> np.ndarray:
 
 def place(codes: np.ndarray, space: Space) -> np.ndarray:
     """Rows as points (columns, rows). A row with none of the columns is NaN throughout."""
-    points = kernels.look_up(codes, space.columns, space.coordinates)
+    points = grouping.look_up(codes, space.columns, space.coordinates)
     if space.projection is None:
         return points
-    projected = kernels.multiply(np.ascontiguousarray(space.projection.T), points)
+    projected = grouping.multiply(np.ascontiguousarray(space.projection.T), points)
     projected[:, np.isnan(points).all(axis=0)] = np.nan
     return projected
 
@@ -126,8 +127,8 @@ def sum_links(
 def sum_groups(shard: Placed, scores: Scores, apart: np.ndarray, fills: np.ndarray) -> GroupSums:
     """`apart` is the groups' distances in deviations, and `fills` the centres for missing cells."""
     n, points = len(scores.offsets), filled(shard.points, fills)
-    raw = kernels.multiply(scores.weights, points)
-    (winners, rivals), (best, second) = kernels.best_two(raw, scores.offsets)
+    raw = grouping.multiply(scores.weights, points)
+    (winners, rivals), (best, second) = grouping.best_two(raw, scores.offsets)
     weights, sums = kernels.sum_shares(points, raw, scores.offsets, best)
     steps = np.minimum((best - second) / apart[winners, rivals] / MARGIN_STEP, MARGIN_STEPS - 1)
     margins = np.bincount(winners * MARGIN_STEPS + steps.astype(int), minlength=n * MARGIN_STEPS)

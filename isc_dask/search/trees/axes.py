@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from isc_dask.kernels.pieces import multiply
+from isc_dask.kernels.grouping import multiply
 from isc_dask.model.assigner import Scores
 from isc_dask.search.density.peaks import find_valleys
 from isc_dask.search.density.significance import valley_z
