@@ -43,7 +43,7 @@ def bins_of(*parts):
 def test_codes_are_those_of_a_binary_search(seed):
     rng = np.random.default_rng(seed)
     bins = bins_of(awkward_columns(rng, rng.choice([3, 80, 3000])))
-    X = np.r_[awkward_columns(rng, 2000), bins.edges.T]
+    X = np.r_[awkward_columns(rng, 2000), bins.edges.T, np.nextafter(bins.edges.T, -np.inf)]
     codes = np.concatenate([Encoder(bins)(tile) for _, tile in tiles(X)])
     for column, values in enumerate(X.T):
         inner = bins.edges[column, 1 : bins.n_bins[column]]
@@ -65,6 +65,13 @@ def test_whole_numbers_get_their_true_widths():
     _, histograms = sample.draw_codes(X, Encoder(bins), 1.0)
     closed = bins.widths[0] > 0
     np.testing.assert_allclose(histograms[0, :-1][closed] / bins.widths[0, closed], 67, rtol=0.5)
+
+
+@pytest.mark.parametrize("n_columns", [1, 7, 8, 21])
+def test_a_hash_does_not_depend_on_the_next_row(n_columns):
+    X = np.random.default_rng(0).normal(size=(20, n_columns))
+    alone = [sample.draw_values(row[None], 1.0)[1][0] for row in X]
+    assert sample.draw_values(X, 1.0)[1].tolist() == alone
 
 
 def test_hashes_follow_values_and_not_their_spelling():

@@ -57,8 +57,9 @@ class Surprise:
 
     def _from_tree(self, codes: np.ndarray, tree: Tree, parts: np.ndarray) -> np.ndarray:
         """Add each column's part of the distance from a row's leaf; return who is in no group."""
-        groups, leaves = descend_tree(codes, tree)
-        offsets = place(codes, tree.space) - np.ascontiguousarray(tree.centres.T).take(leaves, 1)
+        offsets = place(codes, tree.space)
+        groups, leaves = descend_tree(codes, tree, offsets)
+        offsets -= np.ascontiguousarray(tree.centres.T).take(leaves, 1)
         if (projection := tree.space.projection) is not None:
             offsets = grouping.multiply(projection, offsets)
         usual = float(np.median(tree.reaches)) / REACH**2 + 1e-12
@@ -71,6 +72,7 @@ class Surprise:
 
     def _parts(self, tile: np.ndarray) -> np.ndarray:
         """(columns, rows)"""
+        rows, (low, high) = self.limits.rows_beyond(tile), self.ends
         codes, assigner = self.encoder(tile), self.chances.assigner
         parts, points = grouping.look_up(codes, self.columns, self.tails), place(codes, self.space)
         if self.whitening is not None:
@@ -82,7 +84,6 @@ class Surprise:
         if len(assigner.boxes.priors):
             apart *= self.chances.picker(codes) < 0
         parts += apart / len(parts)  # which no one column is to blame for
-        rows, (low, high) = self.limits.rows_beyond(tile), self.ends
         far = tile[rows].astype(np.float64).clip(-1e150, 1e150)
         excess = np.fmax(np.fmax(low - far, far - high), 0) / np.maximum(high - low, 1e-150)
         parts[:, rows] += BEYOND * np.log1p(excess).T

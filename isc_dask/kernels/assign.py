@@ -73,30 +73,75 @@ def best_box(
 
 
 @kernel
+def settle(
+    leaves: np.ndarray,
+    distances: np.ndarray,
+    reaches: np.ndarray,
+    names: np.ndarray,
+    groups: np.ndarray,
+) -> None:
+    """Give each row the name of its leaf, or -1 if it has none or is beyond its reach."""
+    for row in range(len(leaves)):
+        leaf = np.uint32(max(leaves[row], 0))
+        name = names[leaf]
+        groups[row] = name if (leaves[row] >= 0) & (distances[row] <= reaches[leaf]) else -1
+
+
+@kernel
+def rename(numbers: np.ndarray, names: np.ndarray, renamed: np.ndarray) -> None:
+    """NumPy's `take` would first copy the numbers to 64 bits."""
+    for at in range(len(numbers)):
+        renamed[at] = names[numbers[at]]
+
+
+@kernel
 def tally_owners(
     owners: np.ndarray,
     starts: np.ndarray,
     ancestors: np.ndarray,
-    precedence: np.ndarray,
+    ranks: np.ndarray,
     labels: np.ndarray,
     counts: np.ndarray,
 ) -> None:
-    """Label each row by the first of its owners in precedence, and count labels and members.
+    """Label each row by its owner of lowest rank, and count labels and members.
 
-    `owners` is (slots, rows), with -1 for none. Cluster `c` and all that contain it are
-    `ancestors[starts[c]:starts[c + 1]]`. `counts` is (2, clusters): labelled rows, then members.
+    `owners` is (slots, rows), with -1 for none, whose rank is the last and highest. Cluster `c`
+    and all that contain it are `ancestors[starts[c]:starts[c + 1]]`. `counts` is (2, clusters):
+    labelled rows, then members.
     """
-    counted_for = np.full(len(precedence), -1)
-    for row in range(owners.shape[1]):
-        label = -1
-        for slot in range(owners.shape[0]):
+    by_label, counted_for = np.zeros(len(ranks), np.int64), np.zeros(len(ranks), np.int64)
+    shared, n_shared = np.zeros(len(labels) + 1, np.int64), np.uint64(0)
+    for row in range(len(labels)):
+        label, n_owners = owners[0, row], np.int64(owners[0, row] >= 0)
+        for slot in range(1, len(owners)):
             owner = owners[slot, row]
-            if owner >= 0:
-                if label < 0 or precedence[owner] < precedence[label]:
-                    label = owner
-                for at in range(starts[owner], starts[owner + 1]):
-                    counts[1, ancestors[at]] += counted_for[ancestors[at]] != row
-                    counted_for[ancestors[at]] = row
-        labels[row] = label
-        if label >= 0:
-            counts[0, label] += 1
+            label = owner if ranks[owner] < ranks[label] else label
+            n_owners += owner >= 0
+        labels[row], shared[n_shared] = label, row
+        by_label[label] += 1
+        n_shared += np.uint64(n_owners > 1)
+    for which in range(n_shared):  # only these rows have clusters that their label does not imply
+        row = shared[which]
+        for at in range(starts[labels[row]], starts[labels[row] + 1]):
+            counted_for[ancestors[at]] = row + 1
+        for slot in range(len(owners)):
+            owner = owners[slot, row]
+            for at in range(starts[max(owner, 0)], starts[owner + 1]):
+                counts[1, ancestors[at]] += counted_for[ancestors[at]] <= row
+                counted_for[ancestors[at]] = row + 1
+    for cluster in range(len(ranks) - 1):
+        counts[0, cluster] += by_label[cluster]
+        for at in range(starts[cluster], starts[cluster + 1]):
+            counts[1, ancestors[at]] += by_label[cluster]
+
+
+@kernel
+def tally_leaves(
+    leaves: np.ndarray, labels: np.ndarray, by_leaf: np.ndarray, kept: np.ndarray, sizes: np.ndarray
+) -> None:
+    """Keep and count the leaves of the rows that carry their leaf's label; the others get -1."""
+    for row in range(len(leaves)):
+        leaf = np.uint32(max(leaves[row], 0))
+        counted = (leaves[row] >= 0) & (labels[row] >= 0) & (by_leaf[leaf] == labels[row])
+        kept[row] = leaves[row] if counted else -1
+        sizes[leaf] += counted

@@ -13,15 +13,22 @@ SPIKE = 4.0
 # This share of the bins holds equal numbers of rows; the rest follows the root of the density.
 QUANTILE_SHARE = 0.25
 
+FRACTION_BITS = 15  # of a value's place within its cell of the guide
+LEVEL = 0xFFFF  # the lower half of an entry, once the fraction of the cell's limit is added
+CROWDED = 2**31  # marks the entry of a cell with several limits
+
 
 @kernel
-def hash_rows(values: np.ndarray, salts: np.ndarray, hashes: np.ndarray) -> int:
-    """Hash each row from its values alone; return the number of infinite cells."""
+def hash_rows(cells: np.ndarray, n_columns: int, salts: np.ndarray, hashes: np.ndarray) -> int:
+    """Hash each row of a flat table from its values alone; return 0 unless a cell is infinite.
+
+    `salts` may be padded with zeros to a whole number of vectors: those cells add nothing.
+    """
     n_infinite = 0
-    for row in range(values.shape[0]):
-        total = np.uint64(0)
-        for column in range(values.shape[1]):
-            value = np.float64(values[row, column]) + 0.0  # adding zero turns -0.0 into 0.0
+    for row in range(len(hashes)):
+        total, first = np.uint64(0), row * n_columns
+        for column in range(min(len(salts), len(cells) - first)):
+            value = np.float64(cells[np.uint64(first + column)]) + 0.0  # turns -0.0 into 0.0
             n_infinite += abs(value) == np.inf
             bits = np.float64(value if value == value else np.inf).view(np.uint64)
             bits = (bits ^ (bits >> np.uint64(32))) * salts[column]
@@ -37,44 +44,55 @@ def encode(
     values: np.ndarray,
     limits: np.ndarray,
     guide: np.ndarray,
-    columns: np.ndarray,
-    origins: np.ndarray,
-    scales: np.ndarray,
+    grids: np.ndarray,
+    offsets: np.ndarray,
+    scratch: np.ndarray,
     codes: np.ndarray,
 ) -> int:
     """Give each cell the number of `limits` at or below it; return the number of infinities.
 
-    `guide` holds the lowest code in each cell of an even grid, doubled, plus one if the cell has
-    other codes too. Most values so need no comparison. NaN gets the last code. `columns`, `origins`
-    and `scales` are repeated for several rows, so that loops are long enough to be vectorised.
+    NaN gets the last code. `values` and `codes` are flat. `grids` has each column's origin, scale
+    and highest place, and `offsets` its start in `guide` and its index. Both are repeated for
+    several rows, so that loops are long enough to be vectorised.
+
+    A value's place on an even grid is a cell and a fraction. The cell's entry in `guide` has its
+    lowest code in the upper half, and the fraction carries into that if it is past the cell's
+    limit. Only a value that is level with the limit, or in a CROWDED cell, needs comparisons.
     """
-    missing, n_cells = limits.shape[1], np.int32(guide.shape[1])
-    flat_values, flat_codes, flat_guide = values.reshape(-1), codes.reshape(-1), guide.reshape(-1)
-    cells, unsure = np.empty(len(columns), np.uint32), np.empty(len(columns), np.uint32)
-    n_infinite = 0
-    for first in range(0, len(flat_values), len(columns)):
-        some_values, some_codes = flat_values[first : first + len(columns)], flat_codes[first:]
-        for at in range(len(some_values)):
-            place = (np.float64(some_values[at]) - origins[at]) * scales[at]
+    missing, stretch, n_infinite = np.uint16(limits.shape[1]), grids.shape[1], 0
+    entries, fractions, listed, words = scratch[0], scratch[1], scratch[2], scratch[3]
+    unsure, eights = scratch[4].view(np.uint8), scratch[4].view(np.uint64)
+    for first in range(0, len(values), stretch):
+        n, start = min(stretch, len(values) - first), np.uint64(first)
+        for at in range(n):
+            place = (np.float64(values[start + np.uint64(at)]) - grids[0, at]) * grids[1, at]
             place = place if place > 0 else 0.0
-            place = place if place < n_cells - 1.0 else n_cells - 1.0
-            cells[at] = np.int32(place) + np.int32(columns[at]) * n_cells
-        n_unsure = np.uint64(0)
-        for at in range(len(some_values)):
-            entry = flat_guide[cells[at]]
-            some_codes[at], unsure[n_unsure] = entry >> 1, at
-            n_unsure += np.uint64(entry & 1)
-        for which in range(n_unsure):
-            cell = unsure[which]
-            value, code = np.float64(some_values[cell]), np.uint64(some_codes[cell])
-            if abs(value) < np.inf:
-                code += np.uint64(value >= limits[columns[cell], code])  # no branch to mispredict
-                while value >= limits[columns[cell], code]:
-                    code += np.uint64(1)
-            else:
-                n_infinite += value == value
-                code = np.uint64(missing)
-            some_codes[cell] = code
+            whole = np.int32(place if place < grids[2, at] else grids[2, at])
+            entries[at] = (whole >> FRACTION_BITS) + offsets[0, at]
+            fractions[at] = whole & (2**FRACTION_BITS - 1)
+        for at in range(n):
+            entries[at] = guide[entries[at]]
+        for at in range(n):
+            entry, value = np.uint32(entries[at] + fractions[at]), values[start + np.uint64(at)]
+            lowest = np.uint16((entry >> 16) & 0x7FFF)
+            codes[start + np.uint64(at)] = lowest if value == value else missing
+            doubted = (entry >= CROWDED) | (entry & LEVEL == LEVEL) | (abs(value) == np.inf)
+            unsure[at] = doubted & (value == value)
+        n_words = n_listed = np.uint64(0)
+        for word in range((n + 7) // 8):
+            words[n_words] = 8 * word
+            n_words += np.uint64(eights[word] != 0)
+        for which in range(n_words):
+            for step in range(8):
+                listed[n_listed] = cell = np.uint32(words[which] + step)
+                n_listed += np.uint64(unsure[cell] & (cell < n))
+        for which in range(n_listed):
+            cell = listed[which]
+            exact, code = np.float64(values[start + cell]), np.uint64(codes[start + cell])
+            n_infinite += abs(exact) == np.inf
+            while limits[offsets[1, cell], code] <= exact < np.inf:
+                code += np.uint64(1)
+            codes[start + cell] = code
     return n_infinite
 
 

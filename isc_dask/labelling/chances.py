@@ -81,7 +81,7 @@ class Chances(Labeller):
         if tree.scores is not None:
             odds = grouping.multiply(tree.scores.weights, filled(points, tree.centres))
             odds += tree.scores.offsets[:, None]
-            return _softmax(odds) * (descend_tree(codes, tree)[0] >= 0)
+            return _softmax(odds) * (descend_tree(codes, tree, points)[0] >= 0)
         squares = np.full((n_groups + 1, len(codes)), np.finfo(np.float32).max)
         reached = np.zeros(squares.shape, bool)
         for group in np.unique(tree.groups):
@@ -96,7 +96,7 @@ class Chances(Labeller):
         odds = -behind * (1 - pitch / (behind + 2 * pitch)) * steepness
         chances = _softmax(odds)
         if tree.borders is not None:  # which may overrule the nearest piece
-            groups = descend_tree(codes, tree)[0]
+            groups = descend_tree(codes, tree, points)[0]
             moved = np.flatnonzero((groups != winners) & (groups >= 0))
             a, b = (groups[moved], moved), (winners[moved], moved)
             chances[a], chances[b] = chances[b], chances[a]
@@ -104,7 +104,7 @@ class Chances(Labeller):
 
     def _ranks(self, nodes: list[int]) -> np.ndarray:
         """Precedence, with unreported nodes last."""
-        return np.append(self.assigner.precedence, np.inf)[self.clusters[nodes]]
+        return self.ranks[self.clusters[nodes]]
 
     def _verdicts(self, codes: np.ndarray) -> list[Verdict]:
         tables = self.tables
@@ -136,7 +136,7 @@ class Chances(Labeller):
         """(rows, labels)"""
         result = np.empty((len(values), self.n_labels))
         for rows, tile in tiles(values):
-            verdicts = self._verdicts(self.encode(tile))
+            wild, verdicts = self.wild(tile), self._verdicts(self.encode(tile))
             by_label = np.zeros((self.n_labels, len(tile)), np.float32)
             left = np.ones((len(verdicts), len(tile)), np.float32)
             claims = [(node, at) for at, own in enumerate(verdicts) for node in own]
@@ -150,7 +150,7 @@ class Chances(Labeller):
                     chance = chance if other == at else chance * left[other]
                 if label < self.n_labels:
                     by_label[label] += chance
-            by_label[:, self.wild(tile)] = 0
+            by_label[:, wild] = 0
             np.maximum(by_label, 0, out=by_label)
             by_label /= np.maximum(sum(by_label) * np.float32(1 + 1e-5), 1)  # against rounding
             result[rows] = by_label.T

@@ -7,7 +7,7 @@ import numpy as np
 
 from isc_dask.kernels import assign
 from isc_dask.labelling.limits import Limits
-from isc_dask.labelling.owners import find_owners
+from isc_dask.labelling.owners import find_owners, renamed
 from isc_dask.model.assigner import Assigner
 from isc_dask.summaries.encoding import Encoder, as_tile, refuse_infinity, tiles
 from isc_dask.summaries.winners import BoxPicker
@@ -29,6 +29,7 @@ class Labeller:
         self.clusters = np.append(assigner.clusters, -1).astype(np.int32)
         self.starts = np.r_[0, assigner.within.sum(axis=1).cumsum()].astype(np.int64)
         self.ancestors = np.ascontiguousarray(np.nonzero(assigner.within)[1])
+        self.ranks = np.append(assigner.precedence, np.inf)
 
     @cached_property
     def _used(self) -> np.ndarray | None:
@@ -70,18 +71,18 @@ class Labeller:
         return np.concatenate(rows)
 
     def _tile_owners(self, tile: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        wild = self.wild(tile)  # first, as its even pace fetches the tile best
         owners, leaves = self.owners(self.encode(tile))
-        owners[:, self.wild(tile)] = -1
+        owners[:, wild] = -1
         return owners, leaves
 
     def owners(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """As `find_owners`, with clusters in place of nodes."""
         nodes, leaves = find_owners(codes, self.picker, self.assigner.trees)
-        return self.clusters.take(nodes), leaves
+        return renamed(nodes, self.assigner.clusters, nodes), leaves
 
     def tally(self, owners: np.ndarray, labels: np.ndarray, counts: np.ndarray) -> None:
-        precedence = self.assigner.precedence
-        assign.tally_owners(owners, self.starts, self.ancestors, precedence, labels, counts)
+        assign.tally_owners(owners, self.starts, self.ancestors, self.ranks, labels, counts)
 
     def label_and_count(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, Counts]:
         """Each row's label and leaf, and their counts. Without a tree, there are no leaves."""
@@ -92,10 +93,8 @@ class Labeller:
         for rows, tile in tiles(values):
             owners, own = self._tile_owners(tile)
             self.tally(owners, labels[rows], counts.clusters)
-            if len(by_leaf):  # a leaf divides only the rows that carry its group's label
-                own[(by_leaf.take(own) != labels[rows]) | (labels[rows] < 0)] = -1
-                counts.leaves[:] += np.bincount(own + 1, minlength=len(by_leaf) + 1)[1:]
-                leaves[rows] = own
+            if len(by_leaf):
+                assign.tally_leaves(own, labels[rows], by_leaf, leaves[rows], counts.leaves)
         return labels, leaves, counts
 
     def labels(self, values: np.ndarray) -> np.ndarray:

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from isc_dask.kernels import grouping, pieces
+from isc_dask.kernels import assign, grouping, pieces
 from isc_dask.model.assigner import Tree
 from isc_dask.summaries import boxes
-from isc_dask.summaries.points import filled, place
+from isc_dask.summaries.points import FIGURE_COLUMNS, filled, place
 from isc_dask.summaries.sample import Sample
 from isc_dask.summaries.winners import BoxPicker
+
+CELL_ROWS = 16  # in a cell, were all as full; most are empty, and the rest fill a batch or so
 
 
 def _across_borders(points: np.ndarray, groups: np.ndarray, tree: Tree) -> np.ndarray:
@@ -26,21 +28,63 @@ def _across_borders(points: np.ndarray, groups: np.ndarray, tree: Tree) -> np.nd
     return settled
 
 
-def descend_tree(codes: np.ndarray, tree: Tree) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's group, or -1, and its leaf."""
-    points = place(codes, tree.space)
-    if tree.scores is None:
-        leaves, distances = pieces.nearest_pieces(points, tree.centres)
-        placed = leaves >= 0
+def _scored_leaves(points: np.ndarray, tree: Tree) -> tuple[np.ndarray, np.ndarray]:
+    assert tree.scores is not None
+    best = grouping.best_two(grouping.multiply(tree.scores.weights, points), tree.scores.offsets)
+    firsts = tree.groups.searchsorted(np.arange(len(tree.nodes) + 1))
+    return grouping.nearest_in_group(points, best[0][0], firsts, tree.centres)
+
+
+def _figure_leaves(
+    codes: np.ndarray, points: np.ndarray, tree: Tree
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows in one cell of a coarse grid over the codes have few pieces to choose from."""
+    side = int((len(codes) / CELL_ROWS) ** (1 / len(points))) + 1
+    n_codes = tree.space.coordinates.shape[1]
+    steps = np.arange(n_codes) * side // n_codes * side ** np.arange(len(points))[:, None]
+    cells = grouping.look_up(codes, tree.space.columns, steps.astype(np.float32)).sum(axis=0)
+    return grouping.nearest_by_cell(
+        points, cells.astype(np.int32), side ** len(points), tree.centres
+    )
+
+
+def _find_leaves(
+    codes: np.ndarray, points: np.ndarray, tree: Tree
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's leaf, or -1 if it has none of the columns, and its squared distance from that."""
+    if tree.scores is not None:
+        leaves, distances = _scored_leaves(points, tree)
+    elif len(tree.space.columns) <= FIGURE_COLUMNS and tree.space.projection is None:
+        leaves, distances = _figure_leaves(codes, points, tree)
     else:
-        points = filled(points, tree.centres)
-        scores = grouping.multiply(tree.scores.weights, points)
-        best = grouping.best_two(scores, tree.scores.offsets)[0][0]
-        starts = tree.groups.searchsorted(np.arange(len(tree.nodes) + 1))
-        leaves, distances = grouping.nearest_in_group(points, best, starts, tree.centres)
-        placed = ~np.isnan(points[0])
-    groups = np.where(placed & (distances <= tree.reaches[leaves]), tree.groups[leaves], -1)
+        return pieces.nearest_pieces(points, tree.centres)
+    if leaves.min(initial=0) < 0:  # the quick ways leave out the rows that lack a value
+        rows = np.flatnonzero(leaves < 0)
+        lacking = points.take(rows, axis=1)
+        leaves[rows], distances[rows] = (
+            pieces.nearest_pieces(lacking, tree.centres)
+            if tree.scores is None
+            else _scored_leaves(filled(lacking, tree.centres), tree)
+        )
+    return leaves, distances
+
+
+def descend_tree(
+    codes: np.ndarray, tree: Tree, points: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's group, or -1, and its leaf. `points` spares placing the rows again."""
+    points = place(codes, tree.space) if points is None else points
+    leaves, distances = _find_leaves(codes, points, tree)
+    groups = np.empty_like(leaves)
+    assign.settle(leaves, distances, tree.reaches, tree.groups, groups)
     return groups if tree.borders is None else _across_borders(points, groups, tree), leaves
+
+
+def renamed(numbers: np.ndarray, names: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    """`names[numbers]`, in which -1 stays -1."""
+    out = np.empty(numbers.shape, np.int32) if out is None else out
+    assign.rename(numbers.reshape(-1), np.append(names, -1).astype(np.int32), out.reshape(-1))
+    return out
 
 
 def find_owners(
@@ -51,21 +95,22 @@ def find_owners(
     The leaf is that of the first tree, or -1.
     """
     tables, winners = picker.tables, picker(codes)
-    owners, first_leaves = [winners], np.full(len(codes), -1, np.int16)
-    if tables.overlaps.any():
-        sample = Sample(codes, np.empty(0), tables.scores.shape[1] - 1)
-        for box in np.flatnonzero(tables.overlaps.any(axis=0)).tolist():
-            shared = np.append(tables.overlaps[:, box], False)[winners]
-            owners.append(np.where(shared & boxes.inside(sample, tables.box(box)), box, -1))
-    for tree in trees:
+    overlapping = np.flatnonzero(tables.overlaps.any(axis=0)).tolist()
+    owners = np.full((1 + len(overlapping) + len(trees), len(codes)), -1, np.int32)
+    owners[0], first_leaves = winners, np.full(len(codes), -1, np.int16)
+    sample = Sample(codes, np.empty(0), tables.scores.shape[1] - 1)
+    for slot, box in enumerate(overlapping, 1):
+        shared = np.append(tables.overlaps[:, box], False)[winners]
+        owners[slot] = np.where(shared & boxes.inside(sample, tables.box(box)), box, -1)
+    for slot, tree in enumerate(trees, 1 + len(overlapping)):
         rows: np.ndarray | slice = slice(None)
         if tree.parent >= 0:
-            rows = np.flatnonzero(np.any([slot == tree.parent for slot in owners], axis=0))
+            rows = np.flatnonzero((owners[:slot] == tree.parent).any(axis=0))
         elif tree.outside:
             rows = np.flatnonzero(~np.isin(winners, tree.outside))
-        groups, leaves = descend_tree(codes[rows], tree)
-        owners.append(np.full(len(codes), -1))
-        owners[-1][rows] = np.append(tree.nodes, -1)[groups]
+        own = codes if isinstance(rows, slice) else codes.take(rows, axis=0)
+        groups, leaves = descend_tree(own, tree)
+        owners[slot, rows] = renamed(groups, tree.nodes)
         if tree is trees[0]:
             first_leaves[rows] = leaves
-    return np.array(owners, np.int32), first_leaves
+    return owners, first_leaves

@@ -11,11 +11,11 @@ from isc_dask.backends.backend import Backend
 from isc_dask.describing.describe import Description, reorder
 from isc_dask.describing.fences import find_fences
 from isc_dask.labelling.labeller import Counts, Labeller
+from isc_dask.labelling.owners import renamed
 from isc_dask.model.assigner import Assigner
 from isc_dask.pipeline.sampling import Sampled
 from isc_dask.pipeline.search import Searched, describe_nodes
 from isc_dask.search import hierarchy
-from isc_dask.summaries.encoding import TILE_CELLS
 from isc_dask.summaries.rows import Rows, add_up
 from isc_dask.summaries.strands import side_by_side
 
@@ -52,9 +52,10 @@ def _label_reader(assigner: Assigner, keep: bool) -> Callable[..., Any]:
 
 
 def _renamed(blocks: list[np.ndarray], order: np.ndarray) -> np.ndarray:
-    labels, names = np.concatenate(blocks), np.append(order.argsort(), -1).astype(np.int32)
-    for start in range(0, len(labels), TILE_CELLS):  # NumPy would copy all indices to 64 bits
-        labels[start : start + TILE_CELLS] = names.take(labels[start : start + TILE_CELLS])
+    labels, start = np.empty(sum(map(len, blocks)), np.int32), 0
+    for block in blocks:
+        renamed(block, order.argsort(), labels[start : start + len(block)])
+        start += len(block)
     return labels
 
 

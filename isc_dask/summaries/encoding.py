@@ -12,7 +12,8 @@ from isc_dask.model.table import Deferred
 
 TILE_CELLS = 2**17  # a tile's values and codes stay in a core's cache between kernels
 FEWEST_TILE_ROWS = 512  # a frame is read column by column, at the cost of a call each
-GUIDE_CELLS = 2**20  # over all columns: about a core's second cache
+GUIDE_CELLS = 2**19  # at most, over all columns; those in use then fit a core's second cache
+STRETCH = 256  # cells that are encoded at once
 MARGIN = 0.05  # of a column's range: the next row of even a small table is seldom further out
 
 
@@ -49,6 +50,7 @@ def as_tile(values: np.ndarray | Deferred) -> np.ndarray:
 def tiles(values: np.ndarray | Deferred) -> Iterator[tuple[slice, np.ndarray]]:
     """Pieces of a block, each with the rows that it holds."""
     step = max(TILE_CELLS // values.shape[1], FEWEST_TILE_ROWS)
+    step = step // 128 * 128 + 64  # whole cache lines for each column, but no power of two
     for start in range(0, len(values), step):
         rows = slice(start, start + step)
         yield rows, as_tile(values[rows])
@@ -66,7 +68,10 @@ def refuse_infinity(tile: np.ndarray) -> None:
 def hash_rows(tile: np.ndarray, order: np.ndarray | slice = slice(None)) -> np.ndarray:
     """`order` is each column's place in an order that does not depend on the table's."""
     hashes = np.empty(len(tile), np.uint32)
-    if encode.hash_rows(tile, _salts(tile.shape[1])[order], hashes):
+    n_columns = tile.shape[1]
+    salts = np.zeros(n_columns if n_columns < 6 else -(-n_columns // 8) * 8, np.uint64)
+    salts[:n_columns] = _salts(n_columns)[order]
+    if encode.hash_rows(tile.reshape(-1), n_columns, salts, hashes):
         refuse_infinity(tile)
     return hashes
 
@@ -83,24 +88,35 @@ def _limits(bins: Bins, lenient: bool) -> np.ndarray:
     return limits
 
 
-def _grid(bins: Bins, n_cells: int) -> tuple[np.ndarray, np.ndarray]:
-    """Origins and scales of even cells over the bulk of the bins; the rest are reached by steps."""
+def _grids(bins: Bins) -> tuple[np.ndarray, np.ndarray]:
+    """Even cells over the bulk of each column, about as wide as its narrowest bins.
+
+    Returns their numbers, and the `grids` of the kernel `encode`.
+    """
     every, trim = np.arange(bins.n_columns), bins.n_bins // 64
     low, high = bins.edges[every, trim], bins.edges[every, bins.n_bins - trim]
     origins = np.maximum(low - (high - low) / 4, bins.edges[:, 0])
-    span = np.minimum(high + (high - low) / 4, bins.edges[:, -1]) - origins
-    return origins, n_cells / np.maximum(span, 1e-280)
+    spans = np.maximum(np.minimum(high + (high - low) / 4, bins.edges[:, -1]) - origins, 1e-280)
+    narrow = np.sort(np.where(bins.closed, bins.widths, np.inf))[every, trim // 2]
+    most = np.clip(GUIDE_CELLS // bins.n_columns, 64, 2 ** (30 - encode.FRACTION_BITS))
+    n_cells = (spans / np.maximum(narrow, spans / most)).astype(np.intp).clip(min=64)
+    n_places = n_cells << encode.FRACTION_BITS
+    return n_cells, np.array([origins, n_places / spans, n_places - 1])
 
 
-def _guide(cells: np.ndarray, n_cells: int) -> np.ndarray:
-    """The guide of the kernel `encode`, from the cell in which each bin ends."""
-    n_columns, n_codes = cells.shape
+def _guide(limits: np.ndarray, grids: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """The `guide` of the kernel `encode`, in which each column has its own start."""
+    origins, scales, tops = grids[:, :, None]
+    with np.errstate(over="ignore"):
+        places = ((limits - origins) * scales).clip(0, tops).astype(np.intp)
+    cells = ((places >> encode.FRACTION_BITS) + starts[:, None]).ravel()
     # Code k runs from just past the cell of limit k - 1 through the cell of limit k.
-    lengths = np.diff(cells, axis=1, prepend=-1)
-    doubled = np.tile(2 * np.arange(n_codes, dtype=np.uint16), n_columns)
-    guide = doubled.repeat(lengths.ravel()).reshape(n_columns, n_cells)
-    guide[np.arange(n_columns)[:, None], cells] |= 1
-    guide[:, 0] |= 1  # where NaN lands
+    lengths = np.diff(cells, prepend=-1)
+    guide = np.tile(np.arange(limits.shape[1], dtype=np.uint32) << 16, len(limits)).repeat(lengths)
+    crowded = cells[lengths == 0]
+    marked = guide[crowded] | encode.CROWDED
+    guide[cells] += (encode.LEVEL - places.ravel() % 2**encode.FRACTION_BITS).astype(np.uint32)
+    guide[crowded] = marked
     return guide
 
 
@@ -112,18 +128,18 @@ class Encoder:
     """
 
     def __init__(self, bins: Bins, lenient: bool = False) -> None:
-        n_cells = int(np.clip(GUIDE_CELLS // bins.n_columns, 64, min(32 * bins.missing, 2**16)))
         self.missing, self.code_type = bins.missing, bins.code_type
         self.order = bins.signatures().argsort(kind="stable").argsort()
-        limits, (origins, scales) = _limits(bins, lenient), _grid(bins, n_cells)
-        with np.errstate(over="ignore"):
-            cells = ((limits - origins[:, None]) * scales[:, None]).clip(0, n_cells - 1)
-        columns = np.tile(np.arange(bins.n_columns, dtype=np.uint32), max(512 // bins.n_columns, 1))
-        guide = _guide(cells.astype(np.intp), n_cells)
-        self._tables = limits, guide, columns, origins[columns], scales[columns]
+        limits, (n_cells, grids) = _limits(bins, lenient), _grids(bins)
+        offsets = np.array([n_cells.cumsum() - n_cells, range(bins.n_columns)], np.uint32)
+        n_rows = -(-STRETCH // bins.n_columns)
+        n_rows += -n_rows % 8 if n_rows > 4 else 0  # whole vectors
+        repeated = np.tile(grids, n_rows), np.tile(offsets, n_rows)
+        self._tables = limits, _guide(limits, grids, offsets[0]), *repeated
+        self._scratch_shape = 5, n_rows * bins.n_columns // 16 * 16 + 32
 
     def __call__(self, tile: np.ndarray) -> np.ndarray:
-        codes = np.empty(tile.shape, self.code_type)
-        if encode.encode(tile, *self._tables, codes):
+        codes, scratch = np.empty(tile.shape, self.code_type), np.empty(self._scratch_shape, "u4")
+        if encode.encode(tile.reshape(-1), *self._tables, scratch, codes.reshape(-1)):
             refuse_infinity(tile)
         return codes

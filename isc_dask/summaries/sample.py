@@ -85,7 +85,8 @@ def draw_codes(values: np.ndarray, encoder: Encoder, rate: float) -> tuple[Sampl
     no_codes = np.empty((0, values.shape[1]), encoder.code_type)
     kept = [Sample(no_codes, np.empty(0, np.uint32), missing)]
     for _, tile in tiles(values):
-        coded = Sample(encoder(tile), hash_rows(tile, encoder.order), missing)
+        hashes = hash_rows(tile, encoder.order)  # first, as its even pace fetches the tile best
+        coded = Sample(encoder(tile), hashes, missing)
         count.count_groups(coded.codes, np.zeros(len(tile), np.int32), histograms)
         kept.append(thin(coded, rate))
     return Sample.join(*kept), histograms[0].astype(np.int64)
