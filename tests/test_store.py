@@ -21,7 +21,7 @@ from isc_dask import ISC
 from isc_dask.describing.past import Past
 from isc_dask.io import outputs
 from isc_dask.io.store import chunks
-from isc_dask.io.store.models import load_missing, load_model, save_model
+from isc_dask.io.store.models import load_model, save_model
 from isc_dask.io.store.records import ARRAY, FLOAT, INT, Packer, dict_of, record
 from isc_dask.io.store.schema import FITTED
 from isc_dask.labelling.labeller import Labeller
@@ -289,13 +289,12 @@ def test_a_load_that_a_save_overtakes_gets_the_new_model(save, path, lazy):
         assert_same(np.asarray(labels), newer)
 
 
-@pytest.mark.parametrize("read", ["model", "missing", "lazy labels"])
+@pytest.mark.parametrize("read", ["model", "lazy labels"])
 def test_a_read_between_the_renames_of_a_save_succeeds(save, path, read):
     save(da.from_array(LABELS))
     lazy = load_model(path)[2]
     opener, reading, expected = {
         "model": ("open_group", lambda: np.asarray(load_model(path)[2]), LABELS),
-        "missing": ("open_group", lambda: load_missing(path), []),
         "lazy labels": ("open_array", lambda: lazy.compute(scheduler="sync"), LABELS),
     }[read]
     with pytest.MonkeyPatch.context() as patch:
@@ -375,12 +374,14 @@ def test_version_1_with_borders_and_nested_trees_answers_as_it_did(path):
     trees, answers = model.fitted_.assigner.trees, np.load(STORES / "version_1_trees.npz")
     assert [tree.parent >= 0 for tree in trees if tree.borders] == [False, True]
     assert all(cluster.separated for cluster in model.clusters_)
-    assert load_missing(script["STORE"]) == ["-9"]
     model.save(path)
     assert zarr.open_group(path, mode="r").attrs["version"] == 2
     for one in model, ISC.load(path):
         assert_same(one.predict(queries), answers["labels"])
         assert_same(one.membership(queries), answers["members"])
+        assert one.fitted_.reading.missing == ("-9",)
+        marked, blank = (np.c_[np.full(len(queries), gap), queries[:, 1:]] for gap in (-9, np.nan))
+        assert_same(one.membership(marked), one.membership(blank))
     unbordered = tuple(dataclasses.replace(tree, borders=None) for tree in trees)
     assigner = dataclasses.replace(model.fitted_.assigner, trees=unbordered)
     assert (Labeller(assigner).labels(queries) != answers["labels"]).any()

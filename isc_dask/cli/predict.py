@@ -11,7 +11,6 @@ from isc_dask.cli.running import progress, scheduler
 from isc_dask.cli.terminal import say
 from isc_dask.display.words import traits
 from isc_dask.estimator import ISC
-from isc_dask.io.store.models import load_missing
 from isc_dask.model.rules import MOST_CONDITIONS
 from isc_dask.model.text import listing
 
@@ -23,10 +22,8 @@ def run(arguments: Namespace) -> None:
         check_results(arguments)
         model = ISC.load(arguments.model)
         fitted = model.fitted_
-        # What meant missing to the fit must not come back as a value.
-        missing = [*load_missing(arguments.model), *arguments.missing]
         columns = arguments.columns or fitted.columns
-        table = read_inputs(arguments, columns=columns, missing=missing, reading=fitted.reading)
+        table = read_inputs(arguments, columns=columns, reading=fitted.reading)
         if fitted.alignment and len(table.parts) == 1 and arguments.site is None:
             sites = listing(fitted.alignment.sites)
             raise ValueError(f"This model's sites are aligned: give --site, one of {sites}.")

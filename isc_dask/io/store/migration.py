@@ -62,8 +62,9 @@ def _summary(fitted: _Stored, pools: Pools) -> _Stored:
     return {"histograms": old["histograms"], "strata": strata, "cells": cells}
 
 
-def from_version_1(fitted: _Stored, pools: Pools) -> _Stored:
+def from_version_1(model: _Stored, pools: Pools) -> _Stored:
     """Version 1 reported only clusters that a valley parts, and read files in one way."""
+    fitted = model["fitted"]
     assigner = fitted["assigner"]
     trees = [_tree(split, pools) for split in assigner["splits"]]
     return fitted | {
@@ -73,4 +74,5 @@ def from_version_1(fitted: _Stored, pools: Pools) -> _Stored:
         ],
         "summary": _summary(fitted, pools),
         "leaf_sizes": np.zeros(0, np.int64),
+        "reading": {"missing": model.get("missing", [])},
     }

@@ -96,7 +96,7 @@ def _load(store: Path) -> tuple[dict[str, Any], Fitted, Any, Any]:
             dtype: read_array(store, f"arrays/{np.dtype(dtype).name}", checksums)
             for dtype, checksums in model["arrays"].items()
         }
-        fitted = from_version_1(model["fitted"], pools) if version == 1 else model["fitted"]
+        fitted = from_version_1(model, pools) if version == 1 else model["fitted"]
         lazy, checksums = model["lazy_labels"], model.get("leaves")
         labels = read_array(store, "labels", model["labels"], lazy)
         leaves = None if checksums is None else read_array(store, "leaves", checksums, lazy)
@@ -105,12 +105,6 @@ def _load(store: Path) -> tuple[dict[str, Any], Fitted, Any, Any]:
         raise
     except (LookupError, TypeError, ValueError, FileNotFoundError) as error:
         raise damaged(store, error) from error
-
-
-def load_missing(path: Location) -> list[str]:
-    """A version 1 store's `--missing`, which only the command applies. Later it is in `Reading`."""
-    store = local_path(path)
-    return list(read_whole(store, lambda: _checked_model(store))[1].get("missing", ()))
 
 
 def _digest(model: Any) -> str:
