@@ -1,8 +1,6 @@
 """The scikit-learn estimator."""
 
-import logging
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -10,35 +8,29 @@ from sklearn.base import BaseEstimator, ClusterMixin, TransformerMixin
 from sklearn.utils import Tags, estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
-from isc_dask import parameters
 from isc_dask.analysis.likelihood import Likelihood
-from isc_dask.analysis.rows import as_fitted_table
 from isc_dask.analysis.unusual import Surprise
 from isc_dask.backends import apply
 from isc_dask.describing.thresholds import for_users_files
 from isc_dask.display.html import model_html
 from isc_dask.display.text import model_text
-from isc_dask.io.described import described_tables
-from isc_dask.io.inputs import as_table
-from isc_dask.kernels.cache import announcing_compilation
+from isc_dask.fitting import fit_rows
+from isc_dask.io.inputs import as_fitted_table
 from isc_dask.labelling.chances import Chances
 from isc_dask.labelling.labeller import Labeller
 from isc_dask.labelling.nearest import NearestLabeller
 from isc_dask.model.fitted import Fitted
 from isc_dask.model.table import Table
+from isc_dask.parameters import Parameters
 from isc_dask.pipeline import align
-from isc_dask.pipeline.described import describe_columns
-from isc_dask.pipeline.fit import fit_table
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from isc_dask.analysis.neighbors import Neighbors
 
-_log = logging.getLogger("isc_dask")
 
-
-class ISC(ClusterMixin, TransformerMixin, BaseEstimator):
+class ISC(ClusterMixin, TransformerMixin, BaseEstimator, Parameters):
     """Intelligent Subspace Clustering: clusters that hide in only some columns of a table.
 
     No parameter needs setting, and columns need no scaling. Time is linear in the table's cells,
@@ -99,35 +91,6 @@ class ISC(ClusterMixin, TransformerMixin, BaseEstimator):
     True
     """
 
-    def __init__(
-        self,
-        *,
-        n_clusters: int | str = "auto",
-        eps: Any = "auto",
-        min_samples: Any = "auto",
-        min_cluster_size: int | str = "auto",
-        max_dimensions: int | None = None,
-        target_quality: float | None = None,
-        include: dict[int, Any] | None = None,
-        exclude: dict[int, Any] | None = None,
-        strategy: str = "merge",
-        align_sites: bool = False,
-        categories: bool = True,
-        describe: list[str] | None = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.eps = eps
-        self.min_samples = min_samples
-        self.min_cluster_size = min_cluster_size
-        self.max_dimensions = max_dimensions
-        self.target_quality = target_quality
-        self.include = include
-        self.exclude = exclude
-        self.strategy = strategy
-        self.align_sites = align_sites
-        self.categories = categories
-        self.describe = describe
-
     def fit(self, X: Any, y: Any = None, *, progress: Callable[[str], None] | None = None) -> Self:
         """Find the clusters of a table.
 
@@ -143,10 +106,7 @@ class ISC(ClusterMixin, TransformerMixin, BaseEstimator):
         -------
         self : ISC
         """
-        categories = parameters.check_flag("categories", self.categories)
-        describe = parameters.check_names("describe", self.describe)
-        table = as_table(X, categories=categories, describe=describe)
-        return self._fit(table, None, progress, list(described_tables(X, table, describe)))
+        return self._adopt(*fit_rows(X, self.get_params(), None, progress))
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Take in more rows or sites, without the earlier ones.
@@ -161,12 +121,7 @@ class ISC(ClusterMixin, TransformerMixin, BaseEstimator):
         -------
         self : ISC
         """
-        if not hasattr(self, "fitted_"):
-            return self.fit(X)
-        table = as_fitted_table(self.fitted_, X, learning=True)
-        table = replace(table, skipped=self.fitted_.skipped | dict(table.skipped))
-        describe = parameters.check_names("describe", self.describe)
-        return self._fit(table, self.fitted_, None, list(described_tables(X, table, describe)))
+        return self._adopt(*fit_rows(X, self.get_params(), getattr(self, "fitted_", None)))
 
     def predict(self, X: Any, *, noise: str = "keep", site: str | None = None) -> Any:
         """Each row's label.
@@ -476,26 +431,8 @@ class ISC(ClusterMixin, TransformerMixin, BaseEstimator):
         return cls(**parameters)._adopt(for_users_files(fitted), labels, leaves)
 
     def _as_aligned_table(self, X: Any, site: str | None = None) -> Table:
-        return align.aligned(self._as_fitted_table(X), self.fitted_.alignment, site)
-
-    def _as_fitted_table(self, X: Any) -> Table:
         check_is_fitted(self)
-        return as_fitted_table(self.fitted_, X)
-
-    def _fit(
-        self,
-        table: Table,
-        previous: Fitted | None,
-        progress: Callable[[str], None] | None,
-        aside: list[tuple[Table, bool]],
-    ) -> Self:
-        settings = parameters.resolve(self.get_params(), table.columns, table.reading)
-        with announcing_compilation(_log.warning):
-            fitted, labels, leaves = fit_table(table, settings, previous, progress or _log.debug)
-            described = [
-                one for own in aside for one in describe_columns(*own, labels, fitted.n_labels)
-            ]
-        return self._adopt(replace(fitted, described=tuple(described)), labels, leaves)
+        return align.aligned(as_fitted_table(self.fitted_, X), self.fitted_.alignment, site)
 
     def _adopt(self, fitted: Fitted, labels: Any, leaves: Any) -> Self:
         """Become this fitted model. `leaves` has each labelled row's place in its tree."""
@@ -528,3 +465,8 @@ class ISC(ClusterMixin, TransformerMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
+
+
+def as_estimator(parameters: dict[str, Any], fitted: Fitted, labels: Any, leaves: Any) -> ISC:
+    """The estimator that these parameters and the result of `fit_rows` make."""
+    return ISC(**parameters)._adopt(fitted, labels, leaves)

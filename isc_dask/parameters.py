@@ -1,6 +1,7 @@
 """Check the estimator's parameters, and resolve them by level and column."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
@@ -10,6 +11,24 @@ from isc_dask.model.reading import Reading
 from isc_dask.model.settings import FEWEST_ROWS, Settings
 
 STRATEGIES = ("merge", "exact")
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Parameters:
+    """The parameters of `ISC` and their defaults, which the command needs without scikit-learn."""
+
+    n_clusters: int | str = "auto"
+    eps: Any = "auto"
+    min_samples: Any = "auto"
+    min_cluster_size: int | str = "auto"
+    max_dimensions: int | None = None
+    target_quality: float | None = None
+    include: dict[int, Any] | None = None
+    exclude: dict[int, Any] | None = None
+    strategy: str = "merge"
+    align_sites: bool = False
+    categories: bool = True
+    describe: list[str] | None = None
 
 
 def _is_number(value: Any, kind: type = Real) -> bool:

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import LocalCluster
-from numba import njit
 
 from isc_dask import ISC, deploy
 from isc_dask.cli import fit, main
@@ -20,7 +19,7 @@ from isc_dask.cli.arguments import parse
 from isc_dask.cli.results import source_name
 from isc_dask.datasets import make_subspace_clusters
 from isc_dask.io.files import read
-from isc_dask.kernels.cache import MESSAGE, announcing_compilation
+from isc_dask.kernels.cache import MESSAGE
 
 COMMAND = [sys.executable, "-m", "isc_dask"]
 X, _, PLANTED = make_subspace_clusters(2000, 6, n_clusters=2, n_dimensions=3, random_state=0)
@@ -275,26 +274,25 @@ def test_a_rank_that_is_not_the_client_touches_no_file(run, monkeypatch):
         assert run(f"{line} --cluster mpi.toml") == ""
 
 
-def test_only_our_first_compilation_is_announced():
-    def ours(value):
-        return value
-
-    ours.__module__, said = "isc_dask.kernels.scan", []
-    kernel = njit(ours)
-    with announcing_compilation(said.append):
-        njit(lambda: 0)()
-        assert not said
-        kernel(1), kernel(1.0)
-    with announcing_compilation(said.append):
-        kernel(2)
-    assert said == [MESSAGE]
+def imported_by(line):
+    """What the command prints, and the modules that it imports."""
+    line = [sys.executable, "-X", "importtime", *COMMAND[1:], *line.split()]
+    done = subprocess.run(line, capture_output=True, text=True, check=True)
+    return done.stdout, {row.rpartition("|")[2].strip() for row in done.stderr.splitlines()}
 
 
 def test_help_imports_no_library():
-    line = [sys.executable, "-X", "importtime", *COMMAND[1:], "fit", "--help"]
-    done = subprocess.run(line, capture_output=True, text=True, check=True)
-    assert "--skip-rows" in done.stdout
-    assert not any(name in done.stderr for name in ("numpy", "tqdm", "fsspec"))
+    said, modules = imported_by("fit --help")
+    assert "--skip-rows" in said and "argparse" in modules
+    assert not modules & {"numpy", "tqdm", "fsspec"}
+
+
+def test_a_small_fit_imports_no_library_that_it_does_not_use(run):
+    run("fit table.csv")  # compiling imports more
+    said, modules = imported_by("fit table.csv --labels labels.csv")
+    assert "2 clusters" in said and "numba" in modules
+    heavy = {"sklearn", "zarr", "dask.array", "dask.dataframe", "distributed", "matplotlib"}
+    assert modules & {*heavy, "scipy.stats", "scipy.optimize"} == set()
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")

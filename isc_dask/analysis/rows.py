@@ -9,22 +9,15 @@ import numpy as np
 from isc_dask.analysis.unusual import Surprise
 from isc_dask.backends import apply
 from isc_dask.describing.scatter import scatter_of
-from isc_dask.io.inputs import as_table
+from isc_dask.io.inputs import as_fitted_table
 from isc_dask.labelling.chances import Chances
 from isc_dask.labelling.labeller import Labeller
 from isc_dask.labelling.nearest import NearestLabeller
 from isc_dask.model.fitted import Fitted
 from isc_dask.model.scatter import SIDE, Scatter, steps
-from isc_dask.model.table import Table
 from isc_dask.pipeline import align
 from isc_dask.summaries.encoding import Encoder, tiles
 from isc_dask.summaries.rows import Tally
-
-
-def as_fitted_table(fitted: Fitted, X: Any, learning: bool = False) -> Table:
-    return as_table(
-        X, columns=fitted.columns, named=fitted.named, reading=fitted.reading, learning=learning
-    )
 
 
 def _scores(labeller: Labeller, chances: Chances, surprise: Surprise, values: Any) -> np.ndarray:

@@ -5,13 +5,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import dask.array as da
 import numpy as np
 
 from isc_dask.backends.graphs import map_at_site
 from isc_dask.backends.placement import active_client, site_resources
 from isc_dask.backends.threads import compute, in_slices, is_one_task
-from isc_dask.model.table import Table
+from isc_dask.model.table import Table, is_dask
 from isc_dask.summaries.encoding import naming_infinities
 
 
@@ -22,6 +21,30 @@ def _checked(function: Callable[..., np.ndarray], names: tuple[str, ...], block:
 
 def _on_only_block(function: Callable[..., np.ndarray], blocks: list[np.ndarray]) -> np.ndarray:
     return function(blocks[0])
+
+
+def _map_blocks(
+    values: Any,
+    function: Callable[..., np.ndarray],
+    dtype: type,
+    width: int | None,
+    client: Any,
+    resource: str | None,
+) -> Any:
+    import dask.array as da
+
+    chunks = (values.chunks[0],) if width is None else (values.chunks[0], (width,))
+    meta: np.ndarray = np.empty((0,) * len(chunks), dtype)
+    name = f"assign-{uuid.uuid4().hex}"
+    if resource is not None:
+        # Dask drops a lazy array's placement when it is computed, so start it now.
+        futures = map_at_site(client, resource, "assign", function, values)
+        blocks = {(name, at, 0)[: 1 + meta.ndim]: f for at, f in enumerate(futures)}
+        return da.Array(blocks, name, chunks, meta=meta)
+    # Unlike `map_blocks` with `drop_axis`, this does not copy each block.
+    axes, new = ("i", {}) if width is None else ("ik", {"k": width})
+    only = partial(_on_only_block, function)
+    return da.blockwise(only, axes, values, "ij", name=name, new_axes=new, meta=meta)
 
 
 def map_rows(
@@ -37,35 +60,23 @@ def map_rows(
     pins = site_resources(client, [part.site for part in table.parts])
     for part in table.parts:
         values = part.values
-        if isinstance(values, da.Array):
-            chunks = (values.chunks[0],) if width is None else (values.chunks[0], (width,))
-            meta: np.ndarray = np.empty((0,) * len(chunks), dtype)
-            name = f"assign-{uuid.uuid4().hex}"
-            if client is not None and part.site in pins:
-                # Dask drops a lazy array's placement when it is computed, so start it now.
-                futures = map_at_site(client, pins[part.site], "assign", function, values)
-                blocks = {(name, at, 0)[: 1 + meta.ndim]: f for at, f in enumerate(futures)}
-                results.append(da.Array(blocks, name, chunks, meta=meta))
-            else:
-                # Unlike `map_blocks` with `drop_axis`, this does not copy each block.
-                axes, new = ("i", {}) if width is None else ("ik", {"k": width})
-                only = partial(_on_only_block, function)
-                results.append(
-                    da.blockwise(only, axes, values, "ij", name=name, new_axes=new, meta=meta)
-                )
+        if is_dask(values):
+            resource = None if part.site is None else pins.get(part.site)
+            results.append(_map_blocks(values, function, dtype, width, client, resource))
         elif is_one_task(values):
             results.append(function(values))
         else:
             results += compute(in_slices("assign", function, values))
-    if len(results) == 1:
-        return results[0]
-    return da.concatenate(results) if table.lazy else np.concatenate(results)
+    # NumPy hands lazy results on to Dask.
+    return results[0] if len(results) == 1 else np.concatenate(results)
 
 
 def like_table(table: Table, labels: np.ndarray) -> Any:
     """Labels that are already known, as a Dask array with the table's blocks if it has any."""
     if not table.lazy:
         return labels
+    import dask.array as da
+
     chunks = [
         n
         for part in table.parts

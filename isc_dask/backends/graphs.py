@@ -7,7 +7,6 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import dask
-import dask.array as da
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import Task, TaskRef
@@ -17,6 +16,7 @@ from isc_dask.backends.backend import read_blocks, reader
 from isc_dask.backends.wire import pack, unpack
 
 if TYPE_CHECKING:
+    import dask.array as da
     from distributed import Client, Future
 
 
@@ -26,7 +26,7 @@ class Blocks:
     Dask holds back no task that has a place, so loading in tasks of its own would outrun reading.
     """
 
-    def __init__(self, array: da.Array) -> None:
+    def __init__(self, array: "da.Array") -> None:
         self.array = array  # keeps persisted blocks alive
         keys: list[Key] = [(array.name, block, 0) for block in range(array.npartitions)]
         with dask.config.set({"optimization.fuse.active": True}):
@@ -116,7 +116,7 @@ class Plan:
 
 
 def map_at_site(
-    client: "Client", resource: str, phase: str, function: Callable[..., Any], array: da.Array
+    client: "Client", resource: str, phase: str, function: Callable[..., Any], array: "da.Array"
 ) -> list["Future"]:
     """Start `function` on every block, on the workers that have the site's resource."""
     plan, source = Plan(client, phase, True), Blocks(array)

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import dask
-import dask.array as da
 import numpy as np
 
 from isc_dask.backends.backend import SiteRows
@@ -31,13 +30,13 @@ def _n_rows(block: np.ndarray) -> np.ndarray:
     return np.array([[len(block)]])
 
 
-def _count_rows(values: da.Array) -> list[int]:
+def _count_rows(values: Any) -> list[int]:
     (counts,) = compute(values.map_blocks(_n_rows, chunks=(1, 1), meta=np.empty((0, 0), int)))
     return counts[:, 0].tolist()
 
 
 def _ask_blocks(
-    client: Any, site: str, resource: str, question: Callable[..., Any], values: da.Array
+    client: Any, site: str, resource: str, question: Callable[..., Any], values: Any
 ) -> list[Any]:
     futures = map_at_site(client, resource, "rank", question, values)
     try:
@@ -56,6 +55,8 @@ def with_known_chunks(table: Table) -> Table:
     for part in table.parts:
         values = part.values
         if np.isnan(values.shape[0]):
+            import dask.array as da
+
             with blaming(part.site):
                 if part.site in pins:
                     counts = _ask_blocks(client, part.site, pins[part.site], len, values)

@@ -18,10 +18,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parse(argv)
     if argv is None:
         unwind_on_signals()
-        gc.set_threshold(_OBJECTS_PER_COLLECTION)  # imports make many objects and little garbage
+        gc.disable()  # imports make many objects and little garbage
     try:
         # Imported late, so that --help and a mistyped option wait for no library.
-        import_module(f"isc_dask.cli.{arguments.command}").run(arguments)
+        command = import_module(f"isc_dask.cli.{arguments.command}")
+        if argv is None:
+            gc.freeze()
+            gc.set_threshold(_OBJECTS_PER_COLLECTION)
+            gc.enable()
+        command.run(arguments)
     except KeyboardInterrupt:
         warn("isc-dask: interrupted")
         return _INTERRUPTED

@@ -2,21 +2,20 @@
 
 from argparse import Namespace
 from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from isc_dask.cli.paths import check_results, read_inputs
 from isc_dask.cli.printing import say_columns, say_model, say_sites
-from isc_dask.cli.results import source_name, write_descriptions, write_rows
+from isc_dask.cli.results import source_name, write_descriptions, write_page, write_rows
 from isc_dask.cli.running import progress, scheduler
 from isc_dask.cli.terminal import say
+from isc_dask.fitting import fit_rows
 from isc_dask.io.inputs import as_table
+from isc_dask.model.fitted import Fitted
 from isc_dask.model.table import Table
-
-if TYPE_CHECKING:
-    from isc_dask.estimator import ISC
+from isc_dask.parameters import Parameters
+from isc_dask.pipeline.fit import STAGES
 
 _PLAIN_PARAMETERS = (
     "n_clusters",
@@ -35,25 +34,21 @@ def run(arguments: Namespace) -> None:
         if not ours:
             return
         check_results(arguments)
-        with ThreadPoolExecutor(1) as spare:  # parsing leaves time for a second's imports
-            spare.submit(import_module, "isc_dask.estimator")
-            table = read_inputs(arguments)
-        from isc_dask.estimator import ISC
-        from isc_dask.pipeline.fit import STAGES
-
+        table = read_inputs(arguments)
         if arguments.align_sites and len(table.parts) < 2:
             raise ValueError("--align-sites needs several files, one for each site.")
         searched = as_table(
             table, categories=arguments.categories is None, describe=arguments.describe or ()
         )
         say_columns(searched.columns, searched.skipped)
+        parameters = vars(Parameters(**_parameters(arguments, table)))
         with progress(STAGES) as begin:
-            model = ISC(**_parameters(arguments, table)).fit(table, progress=begin)
-        model.fitted_ = replace(model.fitted_, sources=tuple(map(source_name, arguments.inputs)))
-        say_model(model.fitted_)
+            fitted, labels, leaves = fit_rows(table, parameters, None, begin)
+        fitted = replace(fitted, sources=tuple(map(source_name, arguments.inputs)))
+        say_model(fitted)
         if len(table.parts) > 1:
-            say_sites(model.fitted_)
-        _write_results(model, table, arguments)
+            say_sites(fitted)
+        _write_results(arguments, table, parameters, fitted, labels, leaves)
 
 
 def _parameters(arguments: Namespace, table: Table) -> dict[str, Any]:
@@ -77,12 +72,26 @@ def _parameters(arguments: Namespace, table: Table) -> dict[str, Any]:
     return {name: value for name, value in parameters.items() if value is not None}
 
 
-def _write_results(model: "ISC", table: Table, arguments: Namespace) -> None:
-    overwrite = arguments.overwrite
+def _write_results(
+    arguments: Namespace,
+    table: Table,
+    parameters: dict[str, Any],
+    fitted: Fitted,
+    labels: Any,
+    leaves: Any,
+) -> None:
+    """Zarr and scikit-learn each take longer to import than a small table takes to fit."""
     if arguments.output:
-        model.save(arguments.output, overwrite=overwrite)
+        from isc_dask.io.store.models import save_model
+
+        saved = parameters, fitted, labels, leaves
+        save_model(arguments.output, *saved, overwrite=arguments.overwrite)
         say(f"Saved the model to {arguments.output}")
     if arguments.labels:
-        write_rows(model, table, model.labels_, arguments)
+        write_rows(fitted, table, labels, arguments)
         say(f"Wrote the labels to {arguments.labels}")
-    write_descriptions(model, arguments, say)
+    write_descriptions(fitted, arguments, say)
+    if arguments.report:
+        from isc_dask.estimator import as_estimator
+
+        write_page(as_estimator(parameters, fitted, labels, leaves), arguments, say)

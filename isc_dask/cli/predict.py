@@ -31,7 +31,7 @@ def run(arguments: Namespace) -> None:
         with progress(["labelling rows"]):
             labels = model.predict(table, noise=arguments.noise, site=arguments.site)
             if arguments.labels:
-                write_rows(model, table, labels, arguments)
+                write_rows(fitted, table, labels, arguments)
             else:
                 n_labels = len(model.clusters_) + 1
                 counts = da.bincount(da.asarray(labels) + 1, minlength=n_labels).compute()

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from isc_dask.io.columns import select
 from isc_dask.io.labels import write_labels, write_profile
 from isc_dask.io.outputs import replacing_file
+from isc_dask.model.fitted import Fitted
 from isc_dask.model.table import Table
 
 if TYPE_CHECKING:
@@ -21,30 +22,34 @@ def source_name(path: str) -> str:
     return re.split(r"[/\\]", path.rstrip("/\\"))[-1]
 
 
-def write_rows(model: "ISC", table: Table, labels: Any, arguments: Namespace) -> None:
+def write_rows(fitted: Fitted, table: Table, labels: Any, arguments: Namespace) -> None:
     scores = None
     if arguments.scores:
         from isc_dask.analysis.rows import row_scores
 
         nearest = getattr(arguments, "noise", "keep") == "nearest"
-        scores = row_scores(model.fitted_, table, getattr(arguments, "site", None), nearest)
-    table = select(table, model.fitted_.columns) if model.fitted_.named and table.named else table
+        scores = row_scores(fitted, table, getattr(arguments, "site", None), nearest)
+    table = select(table, fitted.columns) if fitted.named and table.named else table
     write_labels(table, labels, arguments.labels, overwrite=arguments.overwrite, scores=scores)
 
 
-def write_descriptions(model: "ISC", arguments: Namespace, tell: Callable[[str], None]) -> None:
+def write_descriptions(fitted: Fitted, arguments: Namespace, tell: Callable[[str], None]) -> None:
     overwrite = arguments.overwrite
     if arguments.profile:
         from isc_dask.display.profile import flat_profile
 
-        write_profile(flat_profile(model.fitted_), arguments.profile, overwrite=overwrite)
+        write_profile(flat_profile(fitted), arguments.profile, overwrite=overwrite)
         tell(f"Wrote the profile to {arguments.profile}")
     if arguments.gates:
-        with replacing_file(arguments.gates, overwrite=overwrite) as draft:
-            draft.write_text(model.gating_ml(), encoding="utf-8")
-        tell(f"Wrote the gates to {arguments.gates}")
-    if arguments.report:
-        from isc_dask.views.report import write_report
+        from isc_dask.display.gates import gating_ml
 
-        write_report(model, arguments.report, overwrite=overwrite)
-        tell(f"Wrote the report to {arguments.report}")
+        with replacing_file(arguments.gates, overwrite=overwrite) as draft:
+            draft.write_text(gating_ml(fitted, None), encoding="utf-8")
+        tell(f"Wrote the gates to {arguments.gates}")
+
+
+def write_page(model: "ISC", arguments: Namespace, tell: Callable[[str], None]) -> None:
+    from isc_dask.views.report import write_report
+
+    write_report(model, arguments.report, overwrite=arguments.overwrite)
+    tell(f"Wrote the report to {arguments.report}")

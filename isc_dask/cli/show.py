@@ -7,7 +7,7 @@ from typing import Any
 
 from isc_dask.cli.paths import check_results
 from isc_dask.cli.printing import say_columns, say_model, say_sites
-from isc_dask.cli.results import write_descriptions
+from isc_dask.cli.results import write_descriptions, write_page
 from isc_dask.cli.terminal import say, warn
 from isc_dask.display.frame import summary_frame
 from isc_dask.estimator import ISC
@@ -24,7 +24,10 @@ def run(arguments: Namespace) -> None:
         say_model(model.fitted_)
         if len(model.sites_) > 1:
             say_sites(model.fitted_)
-    write_descriptions(model, arguments, warn if arguments.json else say)
+    tell = warn if arguments.json else say
+    write_descriptions(model.fitted_, arguments, tell)
+    if arguments.report:
+        write_page(model, arguments, tell)
 
 
 def _document(model: ISC) -> dict[str, Any]:

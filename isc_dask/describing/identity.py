@@ -3,7 +3,7 @@
 from itertools import count
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from isc_dask.labelling.labeller import Labeller
 from isc_dask.model.assigner import Assigner
@@ -20,7 +20,7 @@ def carry_over(previous: Fitted, assigner: Assigner, past_rows: np.ndarray) -> l
     )
     shared = new.T @ old
     likeness = shared / np.maximum(new.sum(axis=0)[:, None] + old.sum(axis=0) - shared, 1)
-    pairs = zip(*linear_sum_assignment(likeness, maximize=True), strict=True)
+    pairs = zip(*scipy.optimize.linear_sum_assignment(likeness, maximize=True), strict=True)
     ids = {a: previous.clusters[b].id for a, b in pairs if likeness[a, b] >= LEAST_LIKENESS}
     unused = count(previous.next_id)
     return [ids[label] if label in ids else next(unused) for label in range(new.shape[1])]

@@ -5,9 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
 
-from isc_dask.io.arrays import by_rows, from_array, is_instance
+from isc_dask.io.arrays import by_rows, from_array, is_instance, is_sparse
 from isc_dask.io.columns import MAX_COLUMNS
 from isc_dask.io.frames import Wanted, from_pandas
 from isc_dask.model.reading import Reading
@@ -38,7 +37,7 @@ def from_anndata(data: Any, reading: Reading, wanted: Wanted) -> Table:
             f"There are {len(names):,} variables; the limit is {MAX_COLUMNS:,}. Keep the highly "
             f"variable ones, or choose --columns or --obsm.{_others(data)}"
         )
-    if isinstance(matrix, np.ndarray) or issparse(matrix) or is_dask(matrix):
+    if isinstance(matrix, np.ndarray) or is_sparse(matrix) or is_dask(matrix):
         return from_array(matrix, names)
     return Table(tuple(names), (Part(None, by_rows(matrix)),))  # backed by its file
 

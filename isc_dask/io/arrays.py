@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
 
 from isc_dask.io.columns import (
     check_unique,
@@ -57,7 +56,7 @@ def check_rows(n_rows: float) -> None:
 def _floats(X: Any) -> np.ndarray | Deferred:
     from sklearn.utils import check_array  # a second's import, which reading a file does not need
 
-    if issparse(X) and X.ndim == 2:
+    if is_sparse(X) and X.ndim == 2:
         return by_rows(X.tocsr())
     if isinstance(X, np.ma.MaskedArray):
         X = _fill_masked(X)
@@ -103,7 +102,7 @@ def _dense_rows(matrix: Any, dtype: np.dtype, rows: slice) -> np.ndarray:
 
 
 def _dense(block: Any, dtype: np.dtype) -> np.ndarray:
-    return np.asarray(block.toarray() if issparse(block) else block, dtype)
+    return np.asarray(block.toarray() if is_sparse(block) else block, dtype)
 
 
 def _fill_masked(block: np.ma.MaskedArray) -> np.ndarray:
@@ -125,7 +124,7 @@ def _lazy_floats(X: Any) -> Any:
     block = meta_from_array(X)
     if isinstance(block, np.ma.MaskedArray):
         X = X.map_blocks(_fill_masked, meta=np.empty((0, 0), dtype))
-    elif issparse(block):
+    elif is_sparse(block):
         X = X.map_blocks(partial(_dense, dtype=dtype), meta=np.empty((0, 0), dtype))
     elif not isinstance(block, np.ndarray):
         raise ValueError(
@@ -140,3 +139,7 @@ def is_instance(X: Any, module: str, *classes: str) -> bool:
     """Test the type without importing its library: an instance implies the import."""
     library = sys.modules.get(module)
     return any(isinstance(X, getattr(library, name, ())) for name in classes)
+
+
+def is_sparse(X: Any) -> bool:
+    return is_instance(X, "scipy.sparse", "sparray", "spmatrix")

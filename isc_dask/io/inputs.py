@@ -7,17 +7,17 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
 
 from isc_dask.io import levels, verdicts
 from isc_dask.io.annotated import from_anndata, is_anndata
-from isc_dask.io.arrays import from_array, is_instance
+from isc_dask.io.arrays import from_array, is_instance, is_sparse
 from isc_dask.io.astronomy import astropy_frame
 from isc_dask.io.columns import join_sites, match_columns
 from isc_dask.io.frames import Wanted, from_dask_frame, from_pandas
 from isc_dask.io.labelled_arrays import from_xarray, from_zarr
 from isc_dask.io.placeholders import without_placeholders
 from isc_dask.io.scales import in_units, on_search_scale
+from isc_dask.model.fitted import Fitted
 from isc_dask.model.reading import Reading
 from isc_dask.model.table import Table
 
@@ -49,7 +49,7 @@ def as_table(
     site_table = partial(
         _site_table, columns=columns, named=named, reading=reading, texts=texts, learning=learning
     )
-    if isinstance(X, Mapping) and not (is_instance(X, "xarray", "Dataset") or issparse(X)):
+    if isinstance(X, Mapping) and not (is_instance(X, "xarray", "Dataset") or is_sparse(X)):
         table = join_sites(_convert_sites(X, site_table))
     else:
         table = site_table(X)
@@ -66,6 +66,12 @@ def as_table(
         known = {name: own for name, own in table.spellings.items() if name in reading.levels}
         reading = levels.with_levels(reading, known)
     return on_search_scale(table, reading)
+
+
+def as_fitted_table(fitted: Fitted, X: Any, learning: bool = False) -> Table:
+    return as_table(
+        X, columns=fitted.columns, named=fitted.named, reading=fitted.reading, learning=learning
+    )
 
 
 def _convert_sites(sites: Mapping[Any, Any], table_of: Callable[[Any], Table]) -> dict[str, Table]:

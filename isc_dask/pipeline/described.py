@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-import dask.array as da
 import numpy as np
 
 from isc_dask.backends import apply
@@ -33,8 +32,7 @@ def _binned(encoder: Encoder, values: Any) -> np.ndarray:
 def _count(table: Table, code: Any, n_codes: int, labels: Any, n_labels: int) -> np.ndarray:
     """(labels, noise and all rows; codes and missing) of a table of one column."""
     cells = labels % (n_labels + 1) * (n_codes + 1) + apply.map_rows(table, code, np.int32)
-    count = da.bincount if isinstance(cells, da.Array) else np.bincount
-    counts = np.asarray(count(cells, minlength=(n_labels + 1) * (n_codes + 1)))
+    counts = np.asarray(np.bincount(cells, minlength=(n_labels + 1) * (n_codes + 1)))
     counts = counts.reshape(n_labels + 1, -1)
     return np.r_[counts, counts.sum(axis=0, keepdims=True)]
 
