@@ -7,9 +7,9 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import ndtri
 
+from isc_dask.kernels.connect import groups_of
 from isc_dask.model.bins import Bins
 from isc_dask.model.summary import Cells
-from isc_dask.search.trees.linkage import groups_of
 from isc_dask.search.trees.pieces import FEWEST_ROWS
 from isc_dask.summaries.points import on_grid
 

@@ -6,35 +6,64 @@ are whole numbers, so sums come out the same in any order of the rows.
 
 import numpy as np
 
-from isc_dask.kernels.jit import kernel
+from isc_dask.kernels.jit import fused_kernel, kernel
 
 BLOCK = 256  # rows whose points and distances stay in a core's first cache
 WHOLE = 32  # a row's weights are whole numbers that add up to about this
 PIECE_BITS = 11  # a piece's number rides in the last bits of its distance
+MOST_LINKS = 5  # of one row
 
 
 @kernel
-def _square(step: np.float32) -> np.float32:
-    return step * step if step == step else np.float32(0)
+def _padded(centres: np.ndarray) -> np.ndarray:
+    """With zeros up to a multiple of four, both ways."""
+    padded = np.zeros(((len(centres) + 3) // 4 * 4, (centres.shape[1] + 3) // 4 * 4), np.float32)
+    for piece in range(len(centres)):
+        for at in range(centres.shape[1]):
+            padded[piece, at] = centres[piece, at]
+    return padded
 
 
 @kernel
-def _measure(points: np.ndarray, first: int, centre: np.ndarray, distances: np.ndarray) -> None:
-    """Squared distances of the rows from `first` on, over the columns that each has."""
-    for row in range(len(distances)):
-        distances[row] = 0
-    n_fours = len(points) // 4 * 4
-    for at in range(0, n_fours, 4):  # four columns for each load and store of a distance
-        a, b = points[at, first:], points[at + 1, first:]
-        c, d = points[at + 2, first:], points[at + 3, first:]
-        p, q, r, s = centre[at], centre[at + 1], centre[at + 2], centre[at + 3]
-        for row in range(len(distances)):
-            total = distances[row] + _square(a[row] - p) + _square(b[row] - q)
-            distances[row] = total + _square(c[row] - r) + _square(d[row] - s)
-    for at in range(n_fours, len(points)):
-        a, p = points[at, first:], centre[at]
-        for row in range(len(distances)):
-            distances[row] += _square(a[row] - p)
+def _load(points: np.ndarray, first: int, block: np.ndarray) -> bool:
+    """Copy the rows from `first` on into a flat block, and say whether any lacks a value."""
+    lacking = False
+    for at in range(len(points)):
+        values, copies = points[at, first : first + BLOCK], block[at * BLOCK :]
+        for row in range(len(values)):
+            copies[row] = values[row]
+            lacking |= values[row] != values[row]
+    return lacking
+
+
+@fused_kernel
+def _add_squares(total: np.float32, values: tuple, centre: tuple, lacking: bool) -> np.float32:
+    for at in range(4):
+        step = values[at] - centre[at]
+        step = np.float32(0) if lacking and step != step else step
+        total += step * step
+    return total
+
+
+@fused_kernel
+def _measure(block: np.ndarray, lacking: bool, centres: np.ndarray, squares: np.ndarray) -> None:
+    """A block's squared distances from the first four centres, over the columns that a row has.
+
+    Four columns of four centres stay in registers. Every block is full, so that a row is rounded
+    alike wherever it lies.
+    """
+    for row in range(4 * BLOCK):
+        squares[row] = 0
+    for at in range(0, centres.shape[1], 4):
+        x, c = block[at * BLOCK :], centres[:, at:]
+        p, q = (c[0, 0], c[0, 1], c[0, 2], c[0, 3]), (c[1, 0], c[1, 1], c[1, 2], c[1, 3])
+        r, s = (c[2, 0], c[2, 1], c[2, 2], c[2, 3]), (c[3, 0], c[3, 1], c[3, 2], c[3, 3])
+        for row in range(BLOCK):
+            values = x[row], x[row + BLOCK], x[row + 2 * BLOCK], x[row + 3 * BLOCK]
+            squares[row] = _add_squares(squares[row], values, p, lacking)
+            squares[row + BLOCK] = _add_squares(squares[row + BLOCK], values, q, lacking)
+            squares[row + 2 * BLOCK] = _add_squares(squares[row + 2 * BLOCK], values, r, lacking)
+            squares[row + 3 * BLOCK] = _add_squares(squares[row + 3 * BLOCK], values, s, lacking)
 
 
 @kernel
@@ -43,24 +72,24 @@ def nearest_pieces(points: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray,
 
     Ties go to the first.
     """
-    pieces, nearest = np.empty(points.shape[1], np.int32), np.empty(points.shape[1], np.float32)
-    scratch = np.empty(BLOCK, np.float32)
-    for first in range(0, points.shape[1], BLOCK):
-        best, which = nearest[first : first + BLOCK], pieces[first : first + BLOCK]
-        distances = scratch[: len(best)]
-        for row in range(len(best)):
-            best[row], which[row] = 0, -1
-        for at in range(len(points)):
-            values = points[at, first:]
-            for row in range(len(best)):
-                best[row] = np.inf if values[row] == values[row] else best[row]
+    n_rows, padded = points.shape[1], _padded(centres)
+    pieces, nearest = np.empty(n_rows + BLOCK, np.int32), np.empty(n_rows + BLOCK, np.float32)
+    block, squares = np.zeros(padded.shape[1] * BLOCK, np.float32), np.empty(4 * BLOCK, np.float32)
+    for first in range(0, n_rows, BLOCK):
+        best, which, lacking = nearest[first:], pieces[first:], _load(points, first, block)
+        for row in range(BLOCK):
+            best[row], which[row] = 0 if lacking else np.inf, -1
+        for cell in range(len(points) * BLOCK if lacking else 0):
+            if block[cell] == block[cell]:
+                best[cell % BLOCK] = np.inf
         for piece in range(len(centres)):
-            _measure(points, first, centres[piece], distances)
-            for row in range(len(best)):
-                closer = distances[row] < best[row]
-                which[row] = np.int32(piece) if closer else which[row]
-                best[row] = distances[row] if closer else best[row]
-    return pieces, nearest
+            if piece % 4 == 0:
+                _measure(block, lacking, padded[piece:], squares)
+            own = squares[piece % 4 * BLOCK :]
+            for row in range(BLOCK):  # with no conditional store, which is slow
+                closer = np.int32(np.int32(piece + 1) * (own[row] < best[row]) - 1)
+                which[row], best[row] = max(which[row], closer), min(own[row], best[row])
+    return pieces[:n_rows], nearest[:n_rows]
 
 
 @kernel
@@ -85,43 +114,45 @@ def link_pieces(
     n_links: int,
     links: np.ndarray,
 ) -> np.ndarray:
-    """Add to `links[a, b]` each row's weight on piece a times that on b; return its nearest.
+    """Add to `links[a, b]`, for a <= b, each row's weight on both; return its nearest piece.
 
     A row weighs each of its `n_links` nearest pieces by how much nearer it is than the next,
     whose squared distance is taken to be greater by the nearest piece's entry in `blurs`.
     It counts as often as that piece's entry in `says`.
     """
     mask, pieces = np.int32(2**PIECE_BITS - 1), np.empty(points.shape[1], np.int32)
-    scratch, ranked = np.empty(BLOCK, np.float32), np.empty((n_links + 1, BLOCK), np.int32)
+    padded, ranked = _padded(centres), np.empty((MOST_LINKS + 1) * BLOCK, np.int32)
+    block, squares = np.zeros(padded.shape[1] * BLOCK, np.float32), np.empty(4 * BLOCK, np.float32)
+    keys = squares.view(np.int32)  # which sort as their floats do
     gains, weights = np.empty(n_links), np.empty(n_links, np.int64)
     for first in range(0, points.shape[1], BLOCK):
-        distances = scratch[: min(BLOCK, points.shape[1] - first)]
-        keys = distances.view(np.int32)  # which sort as their floats do
-        for rank in range(n_links + 1):
-            for row in range(BLOCK):
-                ranked[rank, row] = 2**31 - 1
+        lacking = _load(points, first, block)
+        for at in range(len(ranked)):
+            ranked[at] = 2**31 - 1
         for piece in range(len(centres)):
-            _measure(points, first, centres[piece], distances)
-            for row in range(len(keys)):
-                keys[row] = keys[row] & ~mask | np.int32(piece)
-            for rank in range(n_links + 1):
-                held = ranked[rank]
-                for row in range(len(keys)):
-                    held[row], keys[row] = min(held[row], keys[row]), max(held[row], keys[row])
-        for row in range(len(keys)):
-            pieces[first + row] = ranked[0, row] & mask
-            limit = np.int32(ranked[n_links, row] | mask).view(np.float32)
+            if piece % 4 == 0:
+                _measure(block, lacking, padded[piece:], squares)
+            own = keys[piece % 4 * BLOCK :]
+            for row in range(BLOCK):
+                key = np.int32(own[row] & ~mask | piece)
+                for rank in range(MOST_LINKS + 1):
+                    held = ranked[rank * BLOCK + row]
+                    ranked[rank * BLOCK + row], key = min(held, key), max(held, key)
+        for row in range(min(BLOCK, points.shape[1] - first)):
+            nearest = pieces[first + row] = ranked[row] & mask
+            limit = np.int32(ranked[n_links * BLOCK + row] | mask).view(np.float32)
             total = 0.0
             for a in range(n_links):
-                distance = np.int32(ranked[a, row] & ~mask).view(np.float32)
-                gains[a] = limit + blurs[ranked[0, row] & mask] - distance
+                distance = np.int32(ranked[a * BLOCK + row] & ~mask).view(np.float32)
+                gains[a] = limit + blurs[nearest] - distance
                 total += gains[a]
             for a in range(n_links):
                 weights[a] = int(WHOLE * gains[a] / total + 0.5)
-            for a in range(n_links):
-                weight = says[ranked[0, row] & mask] * weights[a]
-                for b in range(n_links):
-                    links[ranked[a, row] & mask, ranked[b, row] & mask] += weight * weights[b]
+                one = np.uint64(ranked[a * BLOCK + row] & mask)
+                for b in range(a + 1):
+                    other = np.uint64(ranked[b * BLOCK + row] & mask)
+                    weight = says[nearest] * weights[a] * weights[b]
+                    links[min(one, other), max(one, other)] += weight
     return pieces
 
 
@@ -136,7 +167,8 @@ def sum_shares(
         total = 0.0
         for group in range(len(scores)):
             behind = scores[group, row] + offsets[group] - best[row]
-            odds[group] = np.exp(behind) if behind > -5 else 0.0  # less would round to no weight
+            # Under -5 the odds would round to no weight.
+            odds[group] = 1.0 if behind == 0 else np.exp(behind) if behind > -5 else 0.0
             total += odds[group]
         for group in range(len(scores)):
             if odds[group] > 0:

@@ -14,7 +14,13 @@ FLOW = 1.4  # the say of the links' flow in the evidence, beside that of the row
 DEEP = 0.2  # of the lower peak: such a valley needs no other evidence
 PEAK = 1.5  # radii from the border within which a group must show its peak
 CERTAIN = 3.5  # a larger z says no more, and must not outvote a gap that is very narrow
+DEPTH = 0.9  # of the lower peak, that a valley must be under
 UNLINKED, PARTED = -1e3, -1e6  # added to affinities, to order the kinds of join
+
+# The columns of `links`: weight, that times log density, that over length, and whether it is cut.
+WEIGHT, DENSITY, CURRENT, APART, GAP, AFFINITY = range(6)
+# Those of `groups`. A neck is the widest link within; a valley is negative until one is seen.
+ROWS, LOG_ROWS, SCATTER, AREA, NECK, SPAN, VALLEY = range(7)
 
 
 @kernel
@@ -54,21 +60,14 @@ def _valley(
 
 @kernel
 def _border_valley(
-    pieces: np.ndarray,
-    n_first: int,
-    sizes: np.ndarray,
-    centres: np.ndarray,
-    variances: np.ndarray,
-    gaps: np.ndarray,
-    radii: tuple[float, float],
-    depth: float,
+    pieces: np.ndarray, n_first: int, shapes: tuple, radii: tuple[float, float]
 ) -> tuple[float, float, float]:
     """`_valley` in the rows' distance from the border between `pieces[:n_first]` and the rest.
 
     That distance is one more column, in which shapes of any kind lie on either side of zero.
     Between its z and its ratio comes the z for a `DEEP` valley.
     """
-    n = len(pieces)
+    n, (sizes, centres, variances, gaps) = len(pieces), shapes
     facing, apart = np.zeros(n, np.int64), np.zeros(n) + np.inf
     for i in range(n_first):
         for j in range(n_first, n):
@@ -98,161 +97,201 @@ def _border_valley(
         for step in range(n_steps, -1, -1):
             counts[side, step] -= counts[side, 0]
     # Far out, a curve that turns back piles up its rows into a false peak.
-    z, ratio = _valley(counts, edges, (PEAK * radii[0], PEAK * radii[1]), depth)
+    z, ratio = _valley(counts, edges, (PEAK * radii[0], PEAK * radii[1]), DEPTH)
     deep, deep_ratio = _valley(counts, edges, (np.inf, np.inf), DEEP)
     return z, deep, min(ratio, deep_ratio)
 
 
 @kernel
-def _affinity(pair: np.ndarray, size: float, other_size: float, powers: tuple) -> float:
-    """From a pair's [link weight, that times log density, flow, gap, whether it is parted]."""
-    if pair[4]:  # among those, the small and the near join first
-        return PARTED + math.log((pair[0] + 1) / min(size, other_size) / pair[3])
-    if pair[0] <= 0:
-        return UNLINKED - math.log(pair[3])
-    return (
-        math.log(pair[2]) - powers[1] * math.log(size * other_size) + powers[0] * pair[1] / pair[0]
+def _evidence(
+    pieces: np.ndarray,
+    n_first: int,
+    one: np.ndarray,
+    other: np.ndarray,
+    weight: float,
+    length: float,
+    shapes: tuple,
+) -> tuple[float, float]:
+    """The evidence for a valley between two groups, and its ratio. A link has this `length`."""
+    n_dims = min(shapes[1].shape[1], 3)
+    # The flow of links across, against that across the widest neck within either group.
+    flow = min(
+        excess_z(one[NECK], one[SPAN], weight, length),
+        excess_z(other[NECK], other[SPAN], weight, length),
     )
+    if flow <= 0 and n_dims > 1:
+        return 0.0, 1.0
+    radii = math.sqrt(one[SCATTER]), math.sqrt(other[SCATTER])
+    z, deep, ratio = _border_valley(pieces, n_first, shapes, radii)
+    if n_dims == 1:  # there the counts are a density, and the flow is mostly chance
+        return max(z, deep), ratio
+    # Only where neither is a curve do the counts mean all that they say.
+    compact = max(radii[0] ** n_dims / one[AREA], radii[1] ** n_dims / other[AREA]) < 2
+    certain = CERTAIN + (2 if compact and n_dims == 2 else -0.5)
+    evidence = min(z, certain) + FLOW * flow + math.log(length / min(radii)) if z > 0 else 0.0
+    # A curve that runs beside itself makes a deep valley too, but its links flow on.
+    if 2 * weight / length < DEEP * min(one[NECK] / one[SPAN], other[NECK] / other[SPAN]):
+        evidence = max(evidence, deep)
+    return evidence, ratio
 
 
 @kernel
-def _highest(values: np.ndarray) -> int:
-    best = 0
-    for at in range(len(values)):
-        best = at if values[at] > values[best] else best
-    return best
+def _rate(links: np.ndarray, at: int, groups: np.ndarray, a: int, b: int, power: float) -> None:
+    """Write the affinity of the link `at`, which is between groups a and b."""
+    weight = links[at, WEIGHT]
+    if links[at, APART]:  # among those, the small and the near join first
+        smaller = min(groups[a, ROWS], groups[b, ROWS])
+        links[at, AFFINITY] = PARTED - smaller * links[at, GAP] / (weight + 1)
+    elif weight <= 0:
+        links[at, AFFINITY] = UNLINKED - links[at, GAP]
+    else:
+        bulk = power * (groups[a, LOG_ROWS] + groups[b, LOG_ROWS])
+        links[at, AFFINITY] = math.log(links[at, CURRENT]) - bulk + links[at, DENSITY] / weight
+
+
+@kernel
+def _link_all(
+    owners: np.ndarray, kinds: np.ndarray, gaps: np.ndarray, places: np.ndarray, links: np.ndarray
+) -> np.ndarray:
+    """The links between every two groups that are left, with their gaps. `places` follows."""
+    n, n_groups, at = len(owners), 0, 0
+    for a in range(n):
+        n_groups += owners[a] == a
+    every = np.zeros((n_groups * (n_groups - 1) // 2, links.shape[1]))
+    for a in range(n):
+        for b in range(a if owners[a] == a else 0):
+            if owners[b] == b:
+                every[at, APART] = kinds[a] != kinds[b]
+                for item in range(links.shape[1] if places[a, b] >= 0 else 0):
+                    every[at, item] = links[places[a, b], item]
+                every[at, GAP], places[a, b], places[b, a] = np.inf, at, at
+                at += 1
+    for i in range(n):
+        for j in range(i):
+            if owners[i] != owners[j]:
+                at = places[owners[i], owners[j]]
+                every[at, GAP] = min(every[at, GAP], gaps[i, j])
+    return every
+
+
+@kernel
+def _absorb(groups: np.ndarray, means: np.ndarray, a: int, b: int, across: tuple) -> None:
+    """Add group b to a. `across` is the weight and length of the link between them."""
+    one, other = groups[a], groups[b]
+    for held, span in ((other[NECK], other[SPAN]), across):
+        if (held - math.sqrt(held)) / span > (one[NECK] - math.sqrt(one[NECK])) / one[SPAN]:
+            one[NECK], one[SPAN] = held, span
+    share = other[ROWS] / (one[ROWS] + other[ROWS])
+    one[SCATTER] += share * (other[SCATTER] - one[SCATTER])
+    for at in range(means.shape[1]):
+        step = means[b, at] - means[a, at]
+        means[a, at] += share * step
+        one[SCATTER] += share * (1 - share) * step * step
+    one[ROWS], one[AREA] = one[ROWS] + other[ROWS], one[AREA] + other[AREA]
+    one[LOG_ROWS], one[VALLEY] = math.log(one[ROWS]), max(one[VALLEY], other[VALLEY])
 
 
 @kernel
 def join_pieces(
-    pairs: np.ndarray,
-    sizes: np.ndarray,
-    centres: np.ndarray,
-    variances: np.ndarray,
-    gaps: np.ndarray,
-    necks: np.ndarray,
-    powers: tuple[float, float],
-    depth: float,
+    places: np.ndarray,
+    links: np.ndarray,
+    groups: np.ndarray,
+    means: np.ndarray,
+    kinds: np.ndarray,
+    shapes: tuple,
+    power: float,
     least_evidence: float,
     least_rows: float,
     least_gap: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Join the two groups with the highest affinity until one is left.
 
-    `pairs` is (pieces, pieces, 5), as `_affinity` reads it, and `necks` has for each piece the
-    link weight across its own middle and that link's length; both are used up. The affinity is the
-    flow of links, times the density and over the sizes, each to one of `powers`. Two groups of
-    `least_rows` are parted, and join only at the end, if they are `least_gap` radii apart and the
-    evidence for a valley between them passes `least_evidence`.
+    `places[a, b]` is the row of `links` between two pieces, or -1. Those, `groups` and `means`
+    start as the pieces' own and are used up; `shapes` is the pieces' sizes, centres, variances and
+    gaps. The affinity is a link's current times its density, over the sizes to this `power`.
+    Pieces of different `kinds` join only at the end. So do two groups of `least_rows` that are
+    `least_gap` radii apart, if the evidence for a valley between them passes `least_evidence`.
 
     Each row of the result is a join: its nearest two pieces, the smaller group's rows, the
     affinity, and the shallowest valley that was seen around either group, as a ratio. Each
     group that was parted also leaves its evidence, at the place of one of its pieces.
     """
-    n = len(sizes)
-    joins, affinities = np.zeros((n - 1, 5)), np.zeros((n, n)) - np.inf
-    groups, best, pieces = np.arange(n), np.zeros(n, np.int64), np.zeros(n, np.int64)
-    rows, means, scatters = sizes.copy(), centres.copy(), np.zeros(n)
-    areas, n_dims = np.zeros(n), min(centres.shape[1], 3)  # that a group's pieces cover
-    valleys = np.zeros(n) - 1.0  # negative until a group has been parted from another
+    n, gaps = len(groups), shapes[3]
+    joins, evidences = np.zeros((n - 1, 5)), np.zeros(n)
+    owners, following, pieces = np.zeros(n, np.int64), np.zeros(n, np.int64), np.zeros(n, np.int64)
+    # A link is never above the `tops` of both of its ends, which are put right only when chosen.
+    tops, best = np.zeros(n), np.zeros(n, np.int64)
     for a in range(n):
-        for at in range(centres.shape[1]):
-            scatters[a] += variances[a, at]
-        areas[a] = scatters[a] ** (n_dims / 2)
-        for b in range(a):
-            affinities[a, b] = affinities[b, a] = _affinity(pairs[a, b], rows[a], rows[b], powers)
-    for a in range(n):
-        best[a] = _highest(affinities[a])
-    n_joins, evidences = 0, np.zeros(n)
+        owners[a], following[a] = a, -1
+    n_joins, complete, rated = 0, False, False
     while n_joins < n - 1:
-        a, top = 0, -np.inf
+        for a in range(0 if rated else n):
+            tops[a] = -np.inf
+            for b in range(a if owners[a] == a else 0):
+                if places[a, b] >= 0:
+                    _rate(links, places[a, b], groups, a, b, power)
+                    if links[places[a, b], AFFINITY] > tops[a]:
+                        tops[a], best[a] = links[places[a, b], AFFINITY], b
+        a, top, rated = 0, -np.inf, True
         for group in range(n):
-            if groups[group] == group and affinities[group, best[group]] > top:
-                a, top = group, affinities[group, best[group]]
-        b = best[a]
-        if PARTED / 2 < top < UNLINKED / 2 and min(valleys[a], valleys[b]) >= 0:
+            if tops[group] > top:
+                a, top = group, tops[group]
+        if top < UNLINKED / 2 and not complete:
+            links, complete, rated = _link_all(owners, kinds, gaps, places, links), True, False
+            continue
+        b, link = best[a], places[a, best[a]]
+        if link < 0 or links[link, AFFINITY] != top:
+            tops[a] = -np.inf
+            for other in range(n):
+                if places[a, other] >= 0 and links[places[a, other], AFFINITY] > tops[a]:
+                    tops[a], best[a] = links[places[a, other], AFFINITY], other
+            continue
+        if PARTED / 2 < top < UNLINKED / 2 and min(groups[a, VALLEY], groups[b, VALLEY]) >= 0:
             for other in range(n):  # no link is left, and each of these is a cluster already
-                if groups[other] == other != a and valleys[other] >= 0:
-                    pairs[a, other, 4] = pairs[other, a, 4] = 1
-                    affinity = _affinity(pairs[a, other], rows[a], rows[other], powers)
-                    affinities[a, other] = affinities[other, a] = affinity
-                    best[other] = _highest(affinities[other]) if best[other] == a else best[other]
-            best[a] = _highest(affinities[a])
+                if places[a, other] >= 0 and groups[other, VALLEY] >= 0:
+                    links[places[a, other], APART] = 1
+                    _rate(links, places[a, other], groups, a, other, power)
             continue
         n_first = n_both = 0
-        for group in (a, b):
+        for piece in (a, b):
             n_first = n_both
-            for piece in range(n):
-                pieces[n_both] = piece if groups[piece] == group else pieces[n_both]
-                n_both = min(n_both + (groups[piece] == group), n)
-                if n_both == n:
-                    break
-        weight = np.float64(pairs[a, b, 0])
-        length = weight / pairs[a, b, 2] if weight > 0 else np.float64(pairs[a, b, 3])
-        wide = 2 * pairs[a, b, 3] ** 2 >= least_gap**2 * (scatters[a] + scatters[b])
-        if wide and not pairs[a, b, 4] and min(rows[a], rows[b]) >= least_rows:
-            # The flow of links across, against that across the widest neck within either group.
-            flow = min(
-                excess_z(necks[a, 0], necks[a, 1], weight, length),
-                excess_z(necks[b, 0], necks[b, 1], weight, length),
-            )
-            others = FLOW * flow + math.log(length / math.sqrt(min(scatters[a], scatters[b])))
-            if flow > 0 or n_dims == 1:
-                radii = math.sqrt(scatters[a]), math.sqrt(scatters[b])
-                z, deep, ratio = _border_valley(
-                    pieces[:n_both], n_first, sizes, centres, variances, gaps, radii, depth
-                )
-                # Only where neither is a curve do the counts mean all that they say.
-                compact = max(radii[0] ** n_dims / areas[a], radii[1] ** n_dims / areas[b]) < 2
-                certain = CERTAIN + (2 if compact and n_dims == 2 else -0.5)
-                evidence = min(z, certain) + others if z > 0 else 0.0
-                # A curve that runs beside itself makes a deep valley too, but its links flow on.
-                widest = min(necks[a, 0] / necks[a, 1], necks[b, 0] / necks[b, 1])
-                if 2 * weight / length < DEEP * widest:
-                    evidence = max(evidence, deep)
-                if n_dims == 1:  # there the counts are a density, and the flow is mostly chance
-                    evidence = max(z, deep)
-                if evidence > least_evidence:
-                    evidences[a if rows[a] < rows[b] else b] = evidence
-                    valleys[a], valleys[b] = max(valleys[a], ratio), max(valleys[b], ratio)
-                    pairs[a, b, 4] = pairs[b, a, 4] = 1
-                    affinities[a, b] = _affinity(pairs[a, b], rows[a], rows[b], powers)
-                    affinities[b, a] = affinities[a, b]
-                    best[a], best[b] = _highest(affinities[a]), _highest(affinities[b])
-                    continue
-
-        join, nearest = joins[n_joins], np.inf
-        for i in pieces[:n_first]:
-            for j in pieces[n_first:n_both]:
-                if gaps[i, j] < nearest:
-                    join[0], join[1], nearest = i, j, gaps[i, j]
-        join[2], join[3], join[4] = min(rows[a], rows[b]), top, max(valleys[a], valleys[b])
-        n_joins += 1
-        for held, span in ((necks[b, 0], necks[b, 1]), (weight, length)):
-            if (held - math.sqrt(held)) / span > (necks[a, 0] - necks[a, 0] ** 0.5) / necks[a, 1]:
-                necks[a, 0], necks[a, 1] = held, span
-        share = rows[b] / (rows[a] + rows[b])
-        scatters[a] += share * (scatters[b] - scatters[a])
-        for at in range(centres.shape[1]):
-            step = means[b, at] - means[a, at]
-            means[a, at] += share * step
-            scatters[a] += share * (1 - share) * step * step
-        rows[a], areas[a], valleys[a] = rows[a] + rows[b], areas[a] + areas[b], join[4]
-        for piece in pieces[n_first:n_both]:
-            groups[piece] = a
+            while piece >= 0:
+                pieces[n_both], piece, n_both = piece, following[piece], n_both + 1
+        join, gap = joins[n_joins], np.inf
+        for i in range(n_first):
+            for j in range(n_first, n_both):
+                if gaps[pieces[i], pieces[j]] < gap:
+                    join[0], join[1], gap = pieces[i], pieces[j], gaps[pieces[i], pieces[j]]
+        one, two, weight = groups[a], groups[b], links[link, WEIGHT]
+        length = weight / links[link, CURRENT] if weight > 0 else gap
+        smaller = a if one[ROWS] < two[ROWS] else b
+        wide = 2 * gap**2 >= least_gap**2 * (one[SCATTER] + two[SCATTER])
+        if wide and not links[link, APART] and groups[smaller, ROWS] >= least_rows:
+            evidence, ratio = _evidence(pieces[:n_both], n_first, one, two, weight, length, shapes)
+            if evidence > least_evidence:
+                one[VALLEY], two[VALLEY] = max(one[VALLEY], ratio), max(two[VALLEY], ratio)
+                evidences[smaller], links[link, APART] = evidence, 1
+                _rate(links, link, groups, a, b, power)
+                continue
+        join[2], join[3], join[4] = groups[smaller, ROWS], top, max(one[VALLEY], two[VALLEY])
+        _absorb(groups, means, a, b, (weight, length))
+        for at in range(n_first, n_both):
+            owners[pieces[at]] = a
+        following[pieces[n_first - 1]], n_joins = b, n_joins + 1
+        tops[a] = tops[b] = -np.inf
+        places[a, b] = places[b, a] = -1
         for other in range(n):
-            affinities[other, b] = -np.inf
-            if groups[other] == other != a:
-                own, gone = pairs[a, other], pairs[b, other]
-                own[0], own[1], own[2] = own[0] + gone[0], own[1] + gone[1], own[2] + gone[2]
-                own[3], own[4] = min(own[3], gone[3]), max(own[4], gone[4])
-                for item in range(5):
-                    pairs[other, a, item] = own[item]
-                affinity = _affinity(own, rows[a], rows[other], powers)
-                affinities[a, other] = affinities[other, a] = affinity
-                if best[other] == a or best[other] == b:
-                    best[other] = _highest(affinities[other])
-                elif affinity > affinities[other, best[other]]:
-                    best[other] = a
-        best[a] = _highest(affinities[a])
+            own, gone = places[a, other], places[b, other]
+            if gone >= 0:
+                places[other, b] = -1
+                if own < 0:
+                    own = places[a, other] = places[other, a] = gone
+                else:
+                    for item in (WEIGHT, DENSITY, CURRENT, APART):
+                        links[own, item] += links[gone, item]
+                    links[own, GAP] = min(links[own, GAP], links[gone, GAP])
+            if own >= 0:
+                _rate(links, own, groups, a, other, power)
+                if links[own, AFFINITY] > tops[a]:
+                    tops[a], best[a] = links[own, AFFINITY], other
     return joins, evidences

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import block_diag
-from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtri
 
+from isc_dask.kernels.connect import components
 from isc_dask.model.assigner import Space
 from isc_dask.search.density.scope import Scope
 from isc_dask.search.density.significance import FALSE_ALARMS
@@ -78,7 +78,7 @@ def _agreeing(
     excess = (shared - freedoms / n_rows) * significant * np.outer(kept, kept)
     strongest = excess.max(axis=1)
     linked = excess > (ECHO * np.maximum.outer(strongest, strongest)).clip(LEAST_CORRELATION**2)
-    sets = connected_components(linked, directed=False)[1]
+    sets = components(linked)
     views = [sets == one for one in np.flatnonzero(np.bincount(sets) >= WITNESSES)]
     return sorted(views, key=lambda view: -strongest[view].sum()), kept
 

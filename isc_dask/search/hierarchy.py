@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
+from isc_dask.kernels.connect import components
 from isc_dask.model.assigner import Assigner
 from isc_dask.model.bins import Bins
 from isc_dask.model.settings import Settings
@@ -28,7 +28,7 @@ def node_assigner(candidates: Candidates, bins: Bins) -> Assigner:
     for at, node in enumerate(nodes[:n_boxes]):
         uses[at, list(node.columns)] = 1
     views = np.zeros(len(nodes), np.int64)  # joined boxes stay in the first
-    views[:n_boxes] = connected_components(uses @ uses.T > 0, directed=False)[1]
+    views[:n_boxes] = components(uses @ uses.T > 0)
     for at, tree in enumerate(candidates.trees):
         views[tree.nodes[0] :] = n_boxes + at
     n_columns = np.array([len(node.columns) for node in nodes])

@@ -4,9 +4,9 @@ from functools import reduce
 
 import numpy as np
 from scipy.ndimage import grey_opening
-from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtri
 
+from isc_dask.kernels.connect import components
 from isc_dask.model.bins import Bins
 from isc_dask.search.density import peaks
 from isc_dask.search.density.scope import Scope
@@ -65,7 +65,7 @@ def _dependent_sets(sums: FeatureSums, n_orders: int) -> list[np.ndarray]:
     overall = _dependence(sums.products, whole, n_orders) if len(sums.by_box) else left
     strongest = left.max(axis=1)
     linked = left > ECHO * np.maximum(strongest, strongest[:, None])
-    sets = connected_components(linked, directed=False)[1]
+    sets = components(linked)
     views = [np.flatnonzero(sets == one) for one in np.flatnonzero(np.bincount(sets) > 1)]
     views = [view for view in views if left[view].sum() > UNEXPLAINED * overall[view].sum()]
     return sorted(views, key=lambda view: -strongest[view].sum())

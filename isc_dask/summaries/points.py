@@ -116,8 +116,7 @@ def sum_links(
 ) -> LinkSums:
     links = np.zeros((len(centres), len(centres)), np.int64)
     nearest = kernels.link_pieces(shard.points, centres, blurs, says, n_links, links)
-    keys = np.flatnonzero(links)
-    keys = keys[keys // len(centres) <= keys % len(centres)]
+    keys = np.flatnonzero(links.ravel() > 0)
     points = filled(shard.points, centres)
     exact = points.astype(np.float64)
     moments = sum_moments(points, nearest, len(centres))

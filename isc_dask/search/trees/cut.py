@@ -4,9 +4,10 @@ import numpy as np
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
+from isc_dask.kernels.mixture import nearest_bells, weight_between
 from isc_dask.search.trees.linkage import Linkage, link
 from isc_dask.search.trees.pieces import Graph
-from isc_dask.search.trees.polish import polish_pieces
+from isc_dask.search.trees.polish import STEPS, polish_pieces
 
 TWIG = 0.005  # share of the rows that is worth no group of its own, short of a valley
 SMALL = 0.2  # of an even share: with `n_clusters`, a smaller group is the last resort
@@ -19,8 +20,7 @@ REDRAWS = 8  # of the links, each of which gives a tree
 
 def inside_share(graph: Graph, groups: np.ndarray) -> float:
     """The share of the link weight that stays within groups."""
-    first, second, weights = graph.linked
-    return float(weights @ (groups[first] == groups[second]) / weights.sum())
+    return 1 - 2 * weight_between(*graph.linked, groups) / graph.weight
 
 
 def _polished_level(graph: Graph, groups: np.ndarray) -> tuple[np.ndarray, float]:
@@ -29,19 +29,14 @@ def _polished_level(graph: Graph, groups: np.ndarray) -> tuple[np.ndarray, float
     A good level keeps links inside its groups, has no group that is most of the table, and no two
     that are close.
     """
-    mixture, sizes = polish_pieces(graph, groups), graph.pieces.sizes
-    groups = mixture.odds(graph.pieces.centres).argmax(axis=1)
-    shares = np.bincount(groups, sizes) / sizes.sum()
-    if len(live := np.flatnonzero(shares)) < 2:
+    mixture, groups = polish_pieces(graph, groups, STEPS)
+    rows = np.bincount(groups, graph.pieces.sizes, len(mixture.sizes))
+    if np.count_nonzero(rows) < 2:
         return groups, -1.0
-    # The means of few rows differ by chance in every column.
-    chance = mixture.means.shape[1] / mixture.sizes[live]
-    squares = mixture.apart[np.ix_(live, live)] ** 2 - (chance + chance[:, None])
-    np.fill_diagonal(squares, APART**2)
-    nearest = np.sqrt(max(squares.min(), 0))
-    return groups, inside_share(graph, groups) - BALANCE * shares @ shares - CROWDING * (
-        APART - nearest
-    )
+    square = nearest_bells(mixture.sizes * (rows > 0), mixture.means, mixture.weights)
+    crowding = max(APART - max(square, 0) ** 0.5, 0)
+    balance = rows @ rows / rows.sum() ** 2
+    return groups, inside_share(graph, groups) - BALANCE * balance - CROWDING * crowding
 
 
 def vote(graph: Graph, cores: np.ndarray, n_groups: int | None) -> np.ndarray:
@@ -52,7 +47,7 @@ def vote(graph: Graph, cores: np.ndarray, n_groups: int | None) -> np.ndarray:
     """
     n_rows, levels, scores = graph.pieces.sizes.sum(), [], []
     for redraw in range(REDRAWS):
-        linkage = link(graph.redrawn(redraw), False, groups=cores)
+        linkage = link(graph, False, groups=cores, redraw=redraw)
         least = n_rows * (SMALL / n_groups if n_groups else TWIG)
         linkage = linkage.without_twigs(least, parted_too=bool(n_groups))
         fewest = max(cores.max() + 1, 2)
@@ -115,7 +110,7 @@ def redrawn_levels(graph: Graph, groups: np.ndarray, figure: bool) -> np.ndarray
     for seed in seeds:
         level = groups[inside]
         if 1 < n_groups < len(inside):
-            level = link(core.redrawn(seed), figure).without_twigs(least).groups(n_groups)
+            level = link(core, figure, redraw=seed).without_twigs(least).groups(n_groups)
         together[np.ix_(inside, inside)] += (level[:, None] == level) / len(seeds)
     return together
 

@@ -58,7 +58,7 @@ def divide(
         )
     else:
         groups, together = cut.choose(graph, linkage, groups, n_groups)
-        mixture = polish.polish_pieces(graph, groups, 1)
+        mixture = polish.polish_pieces(graph, groups, 1)[0]
         polished = yield from polish.polish_rows(view, graph, mixture, least_rows, bool(n_groups))
         division = (
             _with_borders(view, graph, linkage, *polished, together)
@@ -98,7 +98,7 @@ def _curved(graph: Graph, linkage: Linkage, groups: np.ndarray) -> bool:
     """Whether valleys part these groups, and straight borders would cut through them."""
     if not 0 < groups.max() < linkage.n_parted:
         return False
-    straight = polish.polish_pieces(graph, groups).odds(graph.pieces.centres).argmax(axis=1)
+    straight = polish.polish_pieces(graph, groups, polish.STEPS)[1]
     return cut.inside_share(graph, straight) < cut.inside_share(graph, groups) - STRAIGHT
 
 

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from isc_dask.kernels.connect import groups_of
 from isc_dask.model.assigner import Scores, Tree
 from isc_dask.search.trees.cut import TWIG
-from isc_dask.search.trees.linkage import groups_of, link
+from isc_dask.search.trees.linkage import link
 from isc_dask.search.trees.pieces import Graph
 from isc_dask.search.trees.space import View
 

@@ -3,15 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from isc_dask.kernels import tree
+from isc_dask.kernels.connect import groups_of
 from isc_dask.search.trees.pieces import FEWEST_ROWS, Graph
+from isc_dask.summaries.points import FIGURE_COLUMNS
 
 SURE = 5.0  # evidence for a valley that about 1 in 50 figures without one reaches
 EVIDENCE = 4.0  # will do for the others, once one valley is sure
-DEPTH = 0.9  # of the lower peak, that a valley must be under
 WIDE = 2.0  # radii that it must span in many columns, where real classes are full of lumps
 PIECE_ROWS = 12  # a piece of more rows is no more evidence
 # In an affinity: of the density, so that cores form first, and of the sizes that it is divided by.
@@ -58,38 +57,41 @@ class Linkage:
         )
 
 
-def groups_of(joins: np.ndarray, n_pieces: int) -> np.ndarray:
-    """Each piece's group after these joins, numbered in the order of their first pieces."""
-    edges = coo_array((np.ones(len(joins)), tuple(joins.T)), (n_pieces, n_pieces))
-    return connected_components(edges, directed=False)[1]
-
-
 def link(
     graph: Graph,
     figure: bool,
     least_rows: float = np.inf,
     groups: np.ndarray | None = None,
-    evidence: float | None = None,
+    evidence: float = EVIDENCE,
+    redraw: int = 0,
 ) -> Linkage:
-    """The tree in which these `groups` join last, as do any of `least_rows` that a valley parts."""
-    pieces, densities, (a, b, weights) = graph.pieces, graph.densities, graph.linked
+    """The tree in which these `groups` join last, as do any of `least_rows` that a valley parts.
+
+    Any seed but 0 in `redraw` gives links such as other rows from the same source might make.
+    """
+    pieces, (a, b, weights) = graph.pieces, graph.linked
+    n, (of_density, of_sizes) = len(pieces.sizes), FIGURE_POWERS if figure else POWERS
+    kinds = np.zeros(n, np.int64) if groups is None else groups.astype(np.int64)
     # In large pieces, how they happen to lie is a greater error than chance in their counts.
     scale = min(PIECE_ROWS / pieces.sizes.mean(), 1.0)
-    pairs = np.zeros((*graph.links.shape, 5), np.float32)
-    pairs[a, b, :3] = (scale * weights)[:, None] * np.column_stack(
-        [np.ones(len(a)), (densities[a] + densities[b]) / 2, 1 / pieces.gaps[a, b]]
-    )
-    pairs[..., 3] = pieces.gaps
-    if groups is not None:
-        pairs[..., 4] = groups[:, None] != groups
-    necks = np.column_stack([scale * graph.links.diagonal() / 4, 2 * np.sqrt(pieces.scatters)])
+    weights = scale * weights
+    if redraw:
+        weights *= np.random.default_rng(redraw).gamma(4, 0.25, len(a))
+    links = np.zeros((len(a), tree.AFFINITY + 1))
+    links[:, tree.WEIGHT], links[:, tree.APART] = weights, kinds[a] != kinds[b]
+    links[:, tree.DENSITY] = weights * (of_density * graph.link_densities)
+    links[:, tree.CURRENT] = weights / graph.lengths
+    sizes, scatters = scale * pieces.sizes, pieces.scatters
+    areas = scatters ** (min(pieces.centres.shape[1], FIGURE_COLUMNS) / 2)
+    necks = scale * graph.links.diagonal() / 4, 2 * np.sqrt(scatters)
+    own = np.column_stack([sizes, np.log(sizes), scatters, areas, *necks, np.full(n, -1)])
+    shapes = sizes, *map(np.ascontiguousarray, (pieces.centres, pieces.variances)), pieces.gaps
     joins, evidences = tree.join_pieces(
-        pairs, scale * pieces.sizes, *map(np.ascontiguousarray, (pieces.centres, pieces.variances)),
-        pieces.gaps, necks, FIGURE_POWERS if figure else POWERS, DEPTH, float(evidence or EVIDENCE),
+        graph.places.copy(), links, own, shapes[1].copy(), kinds, shapes, of_sizes, evidence,
         scale * max(least_rows, FEWEST_ROWS), 0.0 if figure else WIDE,
     )  # fmt: skip
     return Linkage(
-        joins[:, :2].astype(np.int32),
+        joins[:, :2].astype(np.int64),
         joins[:, 2] / scale,
         -joins[:, 3],
         joins[:, 4],

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from isc_dask.kernels.pieces import PIECE_BITS, WHOLE
+from isc_dask.kernels.pieces import MOST_LINKS, PIECE_BITS, WHOLE
 from isc_dask.search.trees.space import View
 from isc_dask.summaries import points
 from isc_dask.summaries.points import FINE_GRID, GRID, on_grid
@@ -15,7 +15,6 @@ from isc_dask.summaries.rows import Inquiry
 FEWEST_ROWS = 3  # the mean of fewer would be too like a row
 PIECES = 400  # and twice as many in a figure
 MOST_PIECES = 2**PIECE_BITS
-LINKS = 5  # of a row to its nearest pieces; one fewer in a figure, whose gaps are narrow
 ISOLATED = 4.0  # radii from the next piece: such a piece is a whole cluster, and needs more
 HEAP = 10  # times the median piece's rows
 CHILDREN = 8  # at most, of one piece in one step
@@ -31,7 +30,7 @@ class Pieces:
 
     @classmethod
     def of(cls, moments: np.ndarray) -> "Pieces":
-        counts, sums, squares = moments.transpose(2, 1, 0)
+        counts, sums, squares = np.ascontiguousarray(moments.T)
         means = sums / np.maximum(counts, 1e-9)
         variances = (squares / np.maximum(counts, 1e-9) - means**2).clip(min=0)
         return cls(counts.max(axis=1), means, variances)
@@ -42,6 +41,10 @@ class Pieces:
     @cached_property
     def scatters(self) -> np.ndarray:
         return self.variances.sum(axis=1)
+
+    @cached_property
+    def columns(self) -> np.ndarray:
+        return np.ascontiguousarray(self.centres.T)
 
     @cached_property
     def gaps(self) -> np.ndarray:
@@ -83,25 +86,33 @@ class Graph:
 
     @cached_property
     def linked(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Both ends and the weight of each link, in either direction."""
-        first, second = np.nonzero(self.links)
+        """Both ends and the weight of each link between two pieces."""
+        first, second = np.divmod(np.flatnonzero(np.triu(self.links > 0, 1)), len(self.links))
         return first, second, self.links[first, second]
+
+    @cached_property
+    def places(self) -> np.ndarray:
+        """[a, b] is the place of their link in `linked`, or -1."""
+        places, (first, second, _) = np.full(self.links.shape, -1, np.int32), self.linked
+        places[first, second] = places[second, first] = np.arange(len(first))
+        return places
+
+    @cached_property
+    def weight(self) -> float:
+        return float(self.links.sum())
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        return self.pieces.gaps[self.linked[:2]]
+
+    @cached_property
+    def link_densities(self) -> np.ndarray:
+        return (self.densities[self.linked[0]] + self.densities[self.linked[1]]) / 2
 
     def only(self, kept: np.ndarray) -> "Graph":
         if len(kept) == len(self.links):
             return self
         return replace(self, pieces=self.pieces.only(kept), links=self.links[np.ix_(kept, kept)])
-
-    def redrawn(self, seed: int) -> "Graph":
-        """With links such as other rows from the same source might have made. Seed 0 keeps them."""
-        if not seed:
-            return self
-        first, second, weights = self.linked
-        links = np.zeros_like(self.links)
-        links[first, second] = weights * np.random.default_rng(seed).gamma(2, 0.25, len(weights))
-        other = replace(self, links=links + links.T)
-        vars(other)["densities"] = self.densities
-        return other
 
 
 def _divided(pieces: Pieces, wanted: float, rng: np.random.Generator) -> np.ndarray:
@@ -164,7 +175,7 @@ def link_pieces(view: View, pieces: Pieces, full: bool) -> Inquiry[Graph]:
         centres=centres,
         blurs=(12 * blur.mean(axis=1)).astype(np.float32),
         says=says,
-        n_links=min(LINKS - view.is_figure, max(n // 3, 1)),
+        n_links=min(MOST_LINKS - view.is_figure, max(n // 3, 1)),  # a figure's gaps are narrow
     )
     links = np.zeros((n, n))
     first, second = np.divmod(sums.links.keys, n)

@@ -5,8 +5,8 @@ from functools import cached_property, partial
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
-from scipy.special import softmax
 
+from isc_dask.kernels import mixture as kernels
 from isc_dask.kernels.scan import excess_z
 from isc_dask.model.assigner import Scores
 from isc_dask.search.density.peaks import VALLEY_DEPTH
@@ -28,20 +28,15 @@ class Mixture:
     sizes: np.ndarray
     means: np.ndarray
     weights: np.ndarray
+    offsets: np.ndarray
 
     @classmethod
     def of(cls, sizes: np.ndarray, sums: np.ndarray, products: np.ndarray) -> "Mixture":
-        sizes, n_columns = sizes + 1e-9, len(products)
-        means, n_rows = sums / sizes[:, None], sizes.sum()
-        covariance = (products - means.T @ sums) / n_rows
-        variance = max(covariance.trace(), products.trace() / n_rows * 1e-3, 1e-9) / n_columns
-        covariance += np.eye(n_columns) * (RIDGE + n_columns / n_rows) * variance
-        return cls(sizes, means, np.linalg.solve(covariance, means.T).T)
+        return cls(sizes, *kernels.fit_bells(sizes, sums, products, RIDGE))
 
     @cached_property
     def scores(self) -> Scores:
-        offsets = np.log(self.sizes) - (self.weights * self.means).sum(axis=1) / 2
-        return Scores(np.ascontiguousarray(self.weights, np.float32), offsets.astype(np.float32))
+        return Scores(self.weights.astype(np.float32), self.offsets.astype(np.float32))
 
     @cached_property
     def apart(self) -> np.ndarray:
@@ -54,14 +49,14 @@ class Mixture:
         return centres @ self.scores.weights.T + self.scores.offsets
 
 
-def polish_pieces(graph: Graph, groups: np.ndarray, n_steps: int = STEPS) -> Mixture:
-    """From each piece's group, with each piece standing in for its rows. This costs no round."""
-    pieces, shares = graph.pieces, np.eye(groups.max() + 1)[groups]
-    for _ in range(n_steps):
-        rows = shares * pieces.sizes[:, None]
-        mixture = Mixture.of(rows.sum(axis=0), rows.T @ pieces.centres, graph.products)
-        shares = softmax(mixture.odds(pieces.centres), axis=1)
-    return mixture
+def polish_pieces(graph: Graph, groups: np.ndarray, n_steps: int) -> tuple[Mixture, np.ndarray]:
+    """With each piece standing in for its rows, which costs no round; and the pieces' groups."""
+    pieces, groups = graph.pieces, groups.astype(np.int64)
+    bells = kernels.polish(
+        pieces.sizes, pieces.centres, pieces.columns, graph.products, groups, groups.max() + 1,
+        n_steps, RIDGE,
+    )  # fmt: skip
+    return Mixture(*bells), groups
 
 
 def polish_rows(
