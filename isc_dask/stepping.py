@@ -18,7 +18,7 @@ from isc_dask.model.settings import Settings
 from isc_dask.model.text import Bounds
 from isc_dask.pipeline import align
 from isc_dask.pipeline.preview import Counts, preview
-from isc_dask.pipeline.sampling import draw_sample
+from isc_dask.pipeline.rare import final_sample
 from isc_dask.summaries.encoding import naming_infinities
 
 Chosen = dict[int, dict[str, Any]]  # by level: any of eps, min_samples, include and exclude
@@ -262,7 +262,7 @@ class Stepper:
         """
         fitted, found = model.fitted_, self._counts_for(self._settings).found
         if not np.array_equal(found.bins.edges, fitted.bins.edges):
-            found = draw_sample(self._backend, self._settings)
+            found = final_sample(self._backend, self._settings)
         return Cuts(fitted, found.rows())
 
     def close(self) -> None:

@@ -207,20 +207,24 @@ def place_windows(
     reach: float,
 ) -> np.ndarray:
     """For each (column, start, stop), the bell in that run of bins: its lowest and highest bin,
-    mean and deviation, and the share of the other rows in its core.
+    mean and deviation, the share of the other rows in its core, and the region's rows there and
+    in all.
     """
-    windows = np.empty((len(runs), 5))
+    windows = np.empty((len(runs), 7))
     for at in range(len(runs)):
         column, window = runs[at, 0], windows[at]
         edge = edges[column]
         start, stop = edge[runs[at, 1]], edge[runs[at, 2]]
         centre, half = (start + stop) / 2, (stop - start) / 2
-        mean, sd, mass, _ = fit_bell(running_total(counts[column]), edge, centre, half / CORE)
+        running, values = running_total(counts[column]), means[column, : n_bins[column]]
+        mean, sd, mass, _ = fit_bell(running, edge, centre, half / CORE)
         if abs(mean - centre) > half or sd > 1.5 * half:  # the fit slid off onto a hill beneath
             mean, sd, mass = centre, half / CORE, 0.0
-        window[0], window[1] = bins_around(edge, means[column, : n_bins[column]], mean, reach * sd)
+        window[0], window[1] = bins_around(edge, values, mean, reach * sd)
         window[2], window[3] = mean, sd
         window[4] = _others_share(edge, table[column], mean, sd, mass)
+        low, high = bins_around(edge, values, mean, CORE * sd)
+        window[5], window[6] = running[high + 1] - running[low], running[-1]
     return windows
 
 

@@ -21,7 +21,7 @@ from isc_dask.model.cluster import SubspaceCluster
 from isc_dask.model.fitted import Fitted
 from isc_dask.model.settings import Settings
 from isc_dask.model.table import Table
-from isc_dask.pipeline import align, findings
+from isc_dask.pipeline import align, findings, rare
 from isc_dask.pipeline.portrait import portray
 from isc_dask.pipeline.sampling import draw_sample
 from isc_dask.pipeline.search import search, trace_levels
@@ -81,6 +81,8 @@ def _fit_sites(
     found = draw_sample(backend, settings, past)
     progress(LOCAL_SEARCH)
     searched = search(backend, found, settings, lambda: progress(REFINING))
+    if larger := rare.grown(found, searched.candidates):
+        found, searched = larger, search(backend, larger, settings)
     progress(LABELLING)
     totals, candidates = count_totals(backend, found, searched), searched.candidates
     labelled, described = totals.labelled, totals.described

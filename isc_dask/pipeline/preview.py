@@ -10,7 +10,8 @@ from isc_dask.backends.threads import one_blas_thread
 from isc_dask.describing.outcome import Outcome
 from isc_dask.model.reading import Reading
 from isc_dask.model.settings import Settings
-from isc_dask.pipeline.sampling import Sampled, draw_sample
+from isc_dask.pipeline.rare import final_sample
+from isc_dask.pipeline.sampling import Sampled
 from isc_dask.pipeline.search import describe_nodes, search, trace_levels
 from isc_dask.search import hierarchy
 
@@ -26,7 +27,7 @@ class Counts:
 
     @classmethod
     def take(cls, backend: Backend, settings: Settings) -> "Counts":
-        found = draw_sample(backend, settings)
+        found = final_sample(backend, settings)
         bins = found.bins
         blur, counts = bins.widths * ~bins.single, found.table[:, :-1]
         least = np.quantile(blur, 0.5, axis=1, weights=counts + 1e-9, method="inverted_cdf")

@@ -17,7 +17,6 @@ from isc_dask.model.settings import Settings
 from isc_dask.search.boxes.find import significant_seeds
 from isc_dask.search.density.marginals import Marginals
 from isc_dask.search.density.scope import Scope
-from isc_dask.search.density.significance import valley_z
 from isc_dask.summaries import binning, sample
 from isc_dask.summaries.encoding import Encoder
 from isc_dask.summaries.rows import DiscountedRows, JoinedRows, LocalRows, Rows, Tally, add_up
@@ -26,7 +25,6 @@ from isc_dask.summaries.strands import side_by_side
 
 EDGE_ROWS = 4096  # about 18 for each bin
 SEARCH_ROWS = 32_768  # a cluster of 0.1% still has 30 of them
-BUMP_ROWS = 300  # of the faintest significant bump, when the sample must grow to follow it
 NEIGHBOURHOOD_ROWS = 50  # a user's μ is scaled to the sample, but to no less than this
 BATCH_ROWS = 1024  # of a later batch are sampled, however small a part of all rows it is
 MOST_CELLS = 2**26  # in the sample, at a byte each, or two with a fine ε
@@ -39,7 +37,7 @@ class Sampled:
     `rate` is the share of rows in the sample, and `base_rate` the share that is enough for all
     but rare clusters. Most rows are there in `copies`. `replayed` stands in for the past's part
     of the sample, and `batch` is the new rows alone. If the sample is the whole table, `values`
-    may have each site's rows as they were read.
+    may have each site's rows as they were read. `again` draws at a higher rate, if there is room.
     """
 
     bins: Bins
@@ -51,7 +49,8 @@ class Sampled:
     copies: int
     replayed: np.ndarray | None
     batch: Batch
-    values: Shards | None = None
+    values: Shards | None
+    again: "Callable[[float], Sampled] | None"
 
     def rows(self) -> Rows:
         rows = self.shards.derive(itemgetter(0)).pooled()
@@ -188,22 +187,24 @@ def draw_sample(backend: Backend, settings: Settings, past: Past | None = None) 
     base_rate = capped(SEARCH_ROWS * (equal if replicated else equal**2) / n_rows)
     copies = equal if replicated else 1
     least_mu = np.fmin.reduce(np.where(np.isnan(settings.eps), np.inf, settings.min_samples), None)
-    rate = capped(float(np.fmax(base_rate, NEIGHBOURHOOD_ROWS / least_mu)))
-    shards = backend.sweep("rank", partial(_code_reader, bins, max(rate, least_rate)), _join_codes)
-    new = shards.ask(itemgetter(1))
-    table = new + past.rebin(bins) if past else new
-    seeds = significant_seeds(Marginals(bins, table / copies))
-    # Growing the sample costs a pass, so a bump at the very edge of significance does not count.
-    beyond_doubt = valley_z(n_columns) ** 2 / 2
-    masses = [seed.mass for seed in seeds if seed.evidence > beyond_doubt]
-    needed = capped(BUMP_ROWS / min(masses, default=np.inf))
-    if needed > 2 * rate:
-        rate = needed
-        shards = backend.sweep(
-            "rank", partial(_code_reader, bins, max(rate, least_rate)), _join_codes
+
+    def at_rate(rate: float) -> Sampled:
+        own_rate = max(rate := capped(rate), least_rate)
+        shards = backend.sweep("rank", partial(_code_reader, bins, own_rate), _join_codes)
+        new = shards.ask(itemgetter(1))
+        table = new + past.rebin(bins) if past else new
+        return Sampled(
+            bins=bins,
+            table=table,
+            seeds=significant_seeds(Marginals(bins, table / copies)),
+            shards=shards.derive(_thin, rate) if own_rate > rate else shards,
+            rate=rate,
+            base_rate=base_rate,
+            copies=copies,
+            replayed=past.replay(rate) if past else None,
+            batch=Batch(shards.derive(itemgetter(0)), own_rate, new, equal),
+            values=whole if rate == 1 else None,
+            again=at_rate if 2 * rate < capped(1.0) else None,
         )
-    batch = Batch(shards.derive(itemgetter(0)), max(rate, least_rate), new, equal)
-    shards = shards.derive(_thin, rate) if least_rate > rate else shards
-    replayed = past.replay(rate) if past else None
-    whole = whole if rate == 1 else None
-    return Sampled(bins, table, seeds, shards, rate, base_rate, copies, replayed, batch, whole)
+
+    return at_rate(float(np.fmax(base_rate, NEIGHBOURHOOD_ROWS / least_mu)))

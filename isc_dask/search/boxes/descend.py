@@ -3,10 +3,11 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import count
 
 import numpy as np
 
-from isc_dask.kernels.bell import CORE, ENRICHED
+from isc_dask.kernels.bell import ENRICHED
 from isc_dask.model.region import Region, Window
 from isc_dask.search.boxes.steering import steered_windows
 from isc_dask.search.density import peaks
@@ -20,6 +21,7 @@ GAMBLE = 1.0  # by which the z of a second window may fall short: a third will c
 MOST_SHIFT = 0.15  # a window has settled when refitting moves it by less, in deviations
 FOLLOWS = 1.3  # times a bell's rows: a window that gains more holds the plateau's too
 PATIENCE = 6  # rounds without a new column after which an unsettled region is a slope
+MOST_STEPS = 12  # likewise, however many columns it gains
 MAX_REGIONS = 2_000
 BATCH_CELLS = 2**22  # of histograms asked for at once
 
@@ -44,16 +46,19 @@ class _Descent:
         unused[[*self.region.columns, *barred]] = False
         return unused
 
-    def may_add(self, window: Window, counts: np.ndarray, scope: Scope) -> bool:
-        """Whether a window is narrow, and holds no more than chance and the bell's own rows can.
+    def own_windows(self, runs: np.ndarray, counts: np.ndarray, scope: Scope) -> list[Window]:
+        """Those of these runs that are narrow, and hold only what chance and the bell can.
 
-        If it holds the plateau's rows too, its column only follows those of the region.
+        If one holds the plateau's rows too, its column only follows those of the region.
         """
-        low, high = scope.marginals.bins_around(window, CORE)
-        size, inside = counts[window.column].sum(), counts[window.column, low : high + 1].sum()
-        beyond_chance = inside - window.share * max(size - self.mass, 0)
-        follows = beyond_chance > FOLLOWS * self.mass and not self.region.steered
-        return scope.marginals.is_narrow(window) and not follows
+        most = math.inf if self.region.steered else FOLLOWS * self.mass
+        fits = scope.marginals.fit_windows(counts, runs, len(self.region.windows) + 1)
+        return [
+            window
+            for window, in_core, size in fits
+            if in_core - window.share * max(size - self.mass, 0) <= most
+            and scope.marginals.is_narrow(window)
+        ]
 
     def extended(self, windows: tuple[Window, ...]) -> "_Descent":
         proven = self.region if len(self.region.windows) > 2 else None
@@ -61,14 +66,16 @@ class _Descent:
         return replace(self, region=region, idle_rounds=0, proven=proven)
 
 
-def descend(
-    rows: Rows, scope: Scope, seeds: Iterable[Region], most_steps: float = math.inf
-) -> tuple[list[Region], int]:
-    """Follow all seeds at once; return the distinct settled regions, and the steps taken."""
+def descend(rows: Rows, scope: Scope, seeds: Iterable[Region]) -> tuple[list[Region], list[Region]]:
+    """Follow all seeds at once; return the distinct settled regions, and the slow ones."""
     # A seed's mass is only that of its bell's core.
     active = [_Descent(seed, scope.is_strong(seed), FOLLOWS * seed.mass) for seed in seeds]
-    settled, n_steps, batch = list[Region](), 0, max(BATCH_CELLS // scope.bins.means.size, 1)
-    while active and n_steps < most_steps:
+    settled, slopes = list[Region](), list[Region]()
+    batch = max(BATCH_CELLS // scope.bins.means.size, 1)
+    stepwise = scope.settings.steers or scope.settings.steered_after(1)  # each level takes a step
+    for step in count(1):
+        if not active:
+            break
         if len(active) > MAX_REGIONS:
             raise ValueError(
                 f"eps and min_samples cut the table into more than {MAX_REGIONS:,} regions; "
@@ -81,10 +88,15 @@ def descend(
             going, done = _advance(descents, scope, histograms)
             settled += done
             for descent in going:
-                if not any(descent.region.resembles(other.region) for other in following):
+                region, late = descent.region, step >= MOST_STEPS and not stepwise
+                if descent.idle_rounds > PATIENCE or late:
+                    settled += [region] * region.steered
+                elif not any(region.resembles(other.region) for other in following):
                     following.append(descent)
-        active, n_steps = following, n_steps + 1
-    return distinct(settled), n_steps
+        active = following
+        if step == PATIENCE and not stepwise:
+            slopes = [descent.region for descent in active]
+    return distinct(settled), slopes
 
 
 def distinct(regions: Iterable[Region]) -> list[Region]:
@@ -102,12 +114,6 @@ def _advance(
     """One step of each descent: those that go on, and the regions that have settled."""
     counts = scope.bins.level_spikes(histograms)
     going, settled, undescribed = [], [], {}
-
-    def wait(descent: _Descent) -> None:
-        if descent.idle_rounds <= PATIENCE:
-            going.append(descent)
-        elif descent.region.steered:
-            settled.append(descent.region)
 
     for at, before in enumerate(descents):
         region, still = _refit(before, scope, histograms[at], counts[at])
@@ -128,7 +134,7 @@ def _advance(
         descent = _Descent(region, before.strong, mass, dropped, idle_rounds, before.proven)
         if lost:
             if before.strong or len(region.windows) > 1:  # else a faint seed came to nothing
-                wait(descent)
+                going.append(descent)
             continue
         unused = descent.unused(scope.bins.n_columns)
         if steered := steered_windows(region, scope, histograms[at], unused, scope.rate):
@@ -136,7 +142,7 @@ def _advance(
         elif describing := _describing_windows(descent, scope, counts[at], unused):
             going.append(descent.extended(describing))
         elif len(region.windows) > 2 and not still:
-            wait(descent)  # a deep region is looked into once, when it stands still
+            going.append(descent)  # a deep region is looked into once, when it stands still
         else:
             undescribed[at] = descent, unused, still
 
@@ -150,7 +156,7 @@ def _advance(
             elif still:
                 settled.append(descent.region)
             elif descent.strong or len(descent.region.windows) > 1:
-                wait(descent)
+                going.append(descent)
     return going, settled
 
 
@@ -199,8 +205,8 @@ def _describing_windows(
     (columns,) = (found[:, 0] > scope.strict_z).nonzero()
     if not len(columns):
         return ()
-    fits = marginals.fit_windows(counts, np.column_stack([columns, found[columns, 1:]]), level)
-    windows = [window for window in fits if descent.may_add(window, counts, scope)]
+    found[:, 0] = np.arange(len(found))
+    windows = descent.own_windows(found[columns], counts, scope)
     windows.sort(key=lambda window: window.share)
     return tuple(windows[:1] if scope.settings.steered_after(level) else windows)
 
@@ -223,7 +229,6 @@ def _dividing_window(
         start, stop = int(bumps[column, 1]), int(bumps[column, 2])
         factor = 1.0 if gamble else ENRICHED
         if marginals.enrichment(counts[column], column, start, stop, factor) >= least_z:
-            (window,) = marginals.fit_windows(counts, np.array([[column, start, stop]]), level)
-            if descent.may_add(window, counts, scope):
+            for window in descent.own_windows(np.array([[column, start, stop]]), counts, scope):
                 return window
     return None

@@ -1,19 +1,19 @@
 """Find the clusters that stand as bumps above a background, pass by pass."""
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain, repeat
+from itertools import chain, count, repeat
 
 import numpy as np
 
 from isc_dask.kernels.bell import PURE
 from isc_dask.model.region import Region
 from isc_dask.model.settings import Settings
-from isc_dask.search.boxes.descend import BATCH_CELLS, PATIENCE, PROPOSAL_Z, descend, distinct
+from isc_dask.search.boxes.descend import BATCH_CELLS, PROPOSAL_Z, descend, distinct
 from isc_dask.search.boxes.nesting import is_fringe, prune
+from isc_dask.search.boxes.standing import is_flanked
 from isc_dask.search.boxes.steering import steered_windows
 from isc_dask.search.density import peaks
 from isc_dask.search.density.marginals import MOST_OTHERS, Marginals
@@ -25,7 +25,7 @@ from isc_dask.summaries.strands import side_by_side
 
 SEEDS_PER_PASS = 16  # and up to three times as many after the first
 SEEDS_PER_COLUMN = 4
-MOST_ROUNDS = 20  # for one pass, and for all together while they meet slopes or nothing
+MOST_PASSES = 4  # unless nearly all that they find is pure
 THINNED = 0.9  # a seed is worth another try when clusters have left only this share of its rows
 LEAST_QUALITY = 0.25  # a box is 7 deviations wide, so a bell with less is outvoted even at its peak
 
@@ -39,7 +39,7 @@ def find_seeds(counts: np.ndarray, marginals: Marginals, least_z: float) -> list
     windows = marginals.fit_windows(counts, np.column_stack([columns, bumps[:, 1:3]]), 1)
     return [
         Region((window,), inside, inside - plateau, z * z / 2)
-        for window, (z, _, _, inside, plateau) in zip(windows, bumps.tolist(), strict=True)
+        for (window, _, _), (z, _, _, inside, plateau) in zip(windows, bumps.tolist(), strict=True)
         if marginals.is_narrow(window)
     ]
 
@@ -64,40 +64,53 @@ def find_boxes(
     """
     steered = steered_windows(Region(()), scope, table, np.ones(scope.bins.n_columns, bool), 1.0)
     unclaimed, tried = rows.derive(boxes.claim, []), list[Region]()
-    found = _settle(scope, certain, [], math.inf, unclaimed, [Region((w,)) for w in steered])[0]
+    found = _settle(scope, certain, [], unclaimed, [Region((w,)) for w in steered])[0]
     sampled = [replace(s, size=s.size * scope.rate, mass=s.mass * scope.rate) for s in certain]
     most_seeds = min(max(BATCH_CELLS // scope.bins.means.size, SEEDS_PER_PASS), 3 * SEEDS_PER_PASS)
-    # The last descents of the first pass must not leave the faint seeds without rounds.
-    n_rounds, n_left, stalled, slow, merged = 0, 2 * PATIENCE, False, False, bool(start)
-    while n_left > 2:
+    new, lumps, clear = list[Region](), list[Region](), list[Region]()
+    stalled, merged = False, bool(start)
+    for n_passes in count(1):
         # A cluster of another view shares its rows with those found, but not its columns. A faint
         # one shows only when all of their rows are out of the way.
-        waiting = [seed for seed in sampled if not _explained(seed, found)]
-        both = faint and not start and (slow or not _choose(waiting, tried, scope))
+        waiting = [seed for seed in sampled if not explained(seed, found)]
+        both = faint and not start and not _choose(waiting, tried, scope)
         held = [region.box for region in found]
         claims = [rows.derive(boxes.claim, held, whole) for whole in (False, True)[: 1 + both]]
         free = side_by_side(*(partial(_free, claimed, scope, found) for claimed in claims))
+        for region in new:
+            (clear if is_flanked(region, free[0], scope) else lumps).append(region)
         strong = [] if stalled else waiting + find_seeds(free[0], scope.marginals, scope.strict_z)
-        strong = [seed for seed in strong if not _explained(seed, start)]
-        seeds = [_choose(strong, tried, scope, most_seeds if n_rounds else SEEDS_PER_PASS)]
-        if both and (slow or merged or not seeds[0]):
+        strong = [seed for seed in strong if not explained(seed, start)]
+        if lumpy := _lumpy_columns(lumps, clear):
+            if not any(r in clear and lumpy.isdisjoint(r.columns) for r in new):
+                break
+            strong = [seed for seed in strong if lumpy.isdisjoint(seed.columns)]
+        seeds = [_choose(strong, tried, scope, most_seeds if tried else SEEDS_PER_PASS)]
+        if both and (merged or not seeds[0]):
             faintest = find_seeds(free[1], scope.marginals, PROPOSAL_Z)
             seeds.append(_choose(faintest, tried + seeds[0], scope))
         tried += chain(*seeds)
         seeds[0][:0] = start
-        most_steps = math.inf if scope.settings.steered_after(1) else n_left - bool(found)
-        settle = partial(_settle, scope, certain, found, most_steps)
+        settle = partial(_settle, scope, certain, found)
         ends = side_by_side(*map(partial, repeat(settle), claims, seeds))
-        new, n_steps = distinct(chain(*(own for own, _ in ends))), max(n for _, n in ends)
+        new = distinct(chain(*(own for own, _ in ends)))
+        lumps += chain(*(slopes for _, slopes in ends))
         stalled = not (new or start or _choose(waiting, tried, scope))
         if stalled and len(seeds) > faint:
             break
-        n_rounds, slow = n_rounds + n_steps + bool(found), slow or n_steps > PATIENCE
         found, start = found + new, ()
-        # Slopes give box after box that a tree describes better, so their passes are rationed.
-        clear = sum(region.quality >= PURE for region in found) > PURE * len(found)
-        n_left = MOST_ROUNDS - n_rounds * (not clear and (slow or not new))
+        if n_passes >= MOST_PASSES and sum(r.quality >= PURE for r in found) <= PURE * len(found):
+            break
     return distinct(_truncate(region, scope.settings) for region in prune(rows, scope, found))
+
+
+def _lumpy_columns(lumps: Sequence[Region], clear: Sequence[Region]) -> frozenset[int]:
+    """Those of slopes and of boxes with no background, if such outnumber the `clear` boxes.
+
+    They would give box after box that a tree describes better.
+    """
+    lumpy = len(lumps) > sum(region.quality**2 for region in clear)
+    return frozenset[int]().union(*(lump.columns for lump in lumps if lumpy))
 
 
 def _free(claimed: Rows, scope: Scope, found: Sequence[Region]) -> np.ndarray:
@@ -110,14 +123,13 @@ def _settle(
     scope: Scope,
     certain: Sequence[Region],
     found: list[Region],
-    most_steps: float,
     claimed: Rows,
     seeds: list[Region],
-) -> tuple[list[Region], int]:
-    """The new clusters that these seeds lead to, and the steps that it took."""
-    regions, n_steps = descend(claimed, scope, seeds, most_steps)
+) -> tuple[list[Region], list[Region]]:
+    """The new clusters that these seeds lead to, and the slopes."""
+    regions, slopes = descend(claimed, scope, seeds)
     new = [r for r in regions if _acceptable(r, scope, certain)]
-    return [r for r in new if not any(r.resembles(o) or is_fringe(r, o) for o in found)], n_steps
+    return [r for r in new if not any(r.resembles(o) or is_fringe(r, o) for o in found)], slopes
 
 
 def _choose(
@@ -142,7 +154,7 @@ def _choose(
     return chosen
 
 
-def _explained(seed: Region, found: Sequence[Region]) -> bool:
+def explained(seed: Region, found: Sequence[Region]) -> bool:
     window = seed.windows[0]
     return any(
         other.column == window.column and abs(other.mean - window.mean) < 2 * window.sd

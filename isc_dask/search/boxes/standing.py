@@ -37,14 +37,19 @@ def _has_flanks(window: Window, free: np.ndarray, scope: Scope) -> bool:
     return bool(seen.any() and (rows >= np.maximum(SPARSE * even * room, 2))[seen].all())
 
 
+def is_flanked(region: Region, free: np.ndarray, scope: Scope) -> bool:
+    """Whether most of a box's windows have flanks in these histograms."""
+    flanks = [_has_flanks(window, free[window.column], scope) for window in region.windows]
+    return 2 * sum(flanks) > len(flanks)
+
+
 def on_background(regions: Sequence[Region], by_winner: np.ndarray, scope: Scope) -> np.ndarray:
-    """Which boxes have, in most of their columns, flanks of rows that no box there wins."""
+    """Which boxes have flanks of rows that no box there wins."""
     uses = np.zeros(by_winner.shape[:2], bool)
     for at, region in enumerate(regions):
         uses[at, list(region.columns)] = True
     free = scope.bins.level_spikes(by_winner.sum(axis=0, where=~uses[..., None]))
-    shares = [np.mean([_has_flanks(w, free[w.column], scope) for w in r.windows]) for r in regions]
-    return np.array(shares) > 0.5
+    return np.array([is_flanked(region, free, scope) for region in regions], bool)
 
 
 def jitter(sizes: np.ndarray, chance: np.ndarray) -> np.ndarray:

@@ -74,13 +74,18 @@ class Marginals:
         bell.find_concentrations(counts, self.running, usable, WHOLE, found)
         return found
 
-    def fit_windows(self, counts: np.ndarray, runs: np.ndarray, level: int) -> list[Window]:
-        """The window around the bell in each (column, start, stop), for a box of this level."""
+    def fit_windows(
+        self, counts: np.ndarray, runs: np.ndarray, level: int
+    ) -> list[tuple[Window, float, float]]:
+        """For a box of this level, the window around the bell in each (column, start, stop).
+        With each come the rows in its core, and those in its column.
+        """
         runs = np.ascontiguousarray(runs, np.int64)
         fits = bell.place_windows(counts, *self._arrays, runs, reach(level)).tolist()
+        own = zip(runs[:, 0].tolist(), fits, strict=True)
         return [
-            Window(column, int(low), int(high), mean, sd, share)
-            for column, (low, high, mean, sd, share) in zip(runs[:, 0].tolist(), fits, strict=True)
+            (Window(column, int(low), int(high), mean, sd, share), in_core, size)
+            for column, (low, high, mean, sd, share, in_core, size) in own
         ]
 
     def retune(
