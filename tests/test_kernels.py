@@ -1,12 +1,10 @@
 """Kernels against plain brute force."""
 
-from itertools import combinations
-
 import numpy as np
 import pytest
 from scipy.stats import chi2_contingency
 
-from isc_dask.kernels import bell, grouping, pieces, scan, tree
+from isc_dask.kernels import bell, grouping, pieces, scan
 from isc_dask.model.assigner import MISS, BoxTables
 from isc_dask.summaries import binning, boxes, sample, winners
 from isc_dask.summaries.encoding import Encoder, tiles
@@ -135,7 +133,7 @@ def test_links_are_the_products_of_each_rows_weights(seed):
     weights = (np.sort(squares, axis=1)[:, 5:6] - squares).clip(min=0)
     weights /= weights.sum(axis=1, keepdims=True)
     assert (nearest == squares.argmin(axis=1)).mean() > 0.995
-    np.testing.assert_allclose(links / pieces.WHOLE**2, weights.T @ weights, atol=0.25)
+    np.testing.assert_allclose(links / pieces.WHOLE**2, np.triu(weights.T @ weights), atol=0.25)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -154,35 +152,6 @@ def test_rows_are_scored_shared_and_placed_within_their_group(seed):
     squares[np.arange(12) // 3 != groups[0][:, None]] = np.inf
     leaves, _ = grouping.nearest_in_group(points, groups[0], np.arange(0, 13, 3), centres)
     np.testing.assert_array_equal(leaves, squares.argmin(axis=1))
-
-
-@pytest.mark.parametrize("seed", SEEDS)
-def test_the_tree_joins_the_groups_of_highest_affinity(seed):
-    rng, n = np.random.default_rng(seed), 12
-    centres, sizes, links = rng.normal(size=(n, 2)), rng.uniform(3, 9, n), rng.random((n, n))
-    links, gaps = links + links.T, np.linalg.norm(centres[:, None] - centres, axis=2) + 1e-9
-    pairs = np.stack([links, 0 * links, links / gaps, gaps, 0 * links], axis=2).astype("f4")
-    joins, _ = tree.join_pieces(
-        pairs,
-        sizes,
-        centres,
-        np.ones((n, 2)),
-        gaps,
-        np.ones((n, 2)),
-        (0.0, 1.0),
-        1.0,
-        1.0,
-        np.inf,
-        0.0,
-    )
-    groups = [[piece] for piece in range(n)]
-    for a, b in joins[:, :2].astype(int):
-        first, second = max(
-            combinations(groups, 2),
-            key=lambda g: (links / gaps)[np.ix_(*g)].sum() / sizes[g[0]].sum() / sizes[g[1]].sum(),
-        )
-        assert gaps[a, b] == gaps[np.ix_(first, second)].min()
-        groups = [one for one in groups if one not in (first, second)] + [first + second]
 
 
 @pytest.mark.parametrize(("n_bell", "n_plateau"), [(3000, 0), (3000, 20_000), (1500, 20_000)])

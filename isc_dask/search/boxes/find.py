@@ -109,7 +109,7 @@ def _lumpy_columns(lumps: Sequence[Region], clear: Sequence[Region]) -> frozense
 
     They would give box after box that a tree describes better.
     """
-    lumpy = len(lumps) > sum(region.quality**2 for region in clear)
+    lumpy = len(lumps) > max(sum(region.quality**2 for region in clear), 1)
     return frozenset[int]().union(*(lump.columns for lump in lumps if lumpy))
 
 
