@@ -31,15 +31,17 @@ class Scale:
         self.by_code = np.pad(on_grid(ndtri(shares)), ((0, 0), (0, 1)), constant_values=np.nan)
 
     def _knots(self, column: int) -> tuple[np.ndarray, np.ndarray]:
-        held = np.flatnonzero(self.held[column]) if self.held[column].any() else [0]
-        scores, firsts = np.unique(self.by_code[column, held].astype(float), return_index=True)
-        values, far = self.bins.means[column, held][firsts], np.array([-FAR, FAR])
-        slope = np.ptp(values) / np.ptp(scores) if len(scores) > 1 else 1.0
-        ends = [0, len(scores)]
-        return (
-            np.insert(values, ends, values[[0, -1]] + far * slope),
-            np.insert(scores, ends, scores[[0, -1]] + far),
-        )
+        """Values and their scores, both rising, with one more far beyond either end."""
+        held = self.held[column].nonzero()[0]
+        held = held if len(held) else np.zeros(1, int)
+        scores = self.by_code[column].take(held)
+        firsts = held[np.concatenate([[True], scores[1:] > scores[:-1]])]
+        codes = np.concatenate([firsts[:1], firsts, firsts[-1:]])
+        values, scores = self.bins.means[column, codes], self.by_code[column, codes].astype(float)
+        slope = (values[-1] - values[0]) / (scores[-1] - scores[0]) if len(firsts) > 1 else 1.0
+        for end, far in (0, -FAR), (-1, FAR):
+            values[end], scores[end] = values[end] + far * slope, scores[end] + far
+        return values, scores
 
     def scores(self, values: np.ndarray, columns: np.ndarray) -> np.ndarray:
         each = (np.interp(values[..., at], *self._knots(c)) for at, c in enumerate(columns))

@@ -21,13 +21,34 @@ from isc_dask.search.density.significance import valley_z
 from isc_dask.summaries.boxes import count_chains
 from isc_dask.summaries.rows import Rows
 
-# Places in a window, in half-widths from its centre: flanks, nudged and plain ends.
-_PLACES = np.array([3, NUDGE, 1])
-
 Measured = tuple[np.ndarray, DenseRegion]  # a box of (column, lowest code, highest code)
-MOST_LEVELS = (
-    64  # are listed; each repeats all before it, and a group may have thousands of columns
-)
+MOST_LEVELS = 64  # are listed; each repeats all before it, and a group may have thousands
+
+
+def _window_figures(
+    edges: np.ndarray, histogram: np.ndarray, low: int, high: int
+) -> tuple[float, float, float, float]:
+    """A window's half-width, its rows, those of the plateau under it, and its jitter."""
+    running, (first, start, stop, last) = (
+        np.zeros(len(edges)),
+        edges[[0, low, high + 1, -1]].tolist(),
+    )
+    histogram[:-1].cumsum(out=running[1:])
+    centre, half = (start + stop) / 2, (stop - start) / 2
+    places = [min(max(centre + half * at, first), last) for at in (-3, -NUDGE, -1, 1, NUDGE, 3)]
+    below, size = (
+        np.interp(places, edges, running).tolist(),
+        float(running[high + 1] - running[low]),
+    )
+    flanks = [
+        (below[b] - below[a]) * 2 * half / room
+        for a, b in ((0, 2), (3, 5))
+        if (room := places[b] - places[a]) > half / 4
+    ]
+    # The geometric mean, because on a steep slope the plain one lies above the window itself.
+    plateau = min(abs(math.prod(flanks)) ** (1 / len(flanks)), size) if flanks else 0.0
+    widening = (places[4] - places[1] - places[3] + places[2]) / max(2 * half, 1e-300)
+    return half, size, plateau, jitter(below[3] - below[2], below[4] - below[1], plateau * widening)
 
 
 def off_the_steps(eps: float, bins: Bins, column: int, histogram: np.ndarray) -> float:
@@ -40,22 +61,14 @@ def measure(
 ) -> DenseRegion:
     """A region, from the histogram of its last column among the rows in its other windows."""
     (column, low, high), level = box[-1].tolist(), len(box)
-    edges, running = scope.bins.edges[column], np.concatenate([[0], histogram[:-1].cumsum()])
-    centre, half = (edges[low] + edges[high + 1]) / 2, (edges[high + 1] - edges[low]) / 2
-    places = (centre + half * np.outer([-1, 1], _PLACES)).clip(edges[0], edges[-1])
-    ends = np.interp(places, edges, running)
-    size, room = float(running[high + 1] - running[low]), np.abs(places[:, 0] - places[:, 2])
-    flanks = np.abs(ends[:, 0] - ends[:, 2])[room > half / 4] * 2 * half / room[room > half / 4]
-    # The geometric mean, because on a steep slope the plain one lies above the window itself.
-    plateau = min(float(flanks.prod() ** (1 / len(flanks))), size) if len(flanks) else 0.0
-    widths = (places[1] - places[0])[[2, 1]] / max(2 * half, 1e-300)
-    moved = jitter((ends[1] - ends[0])[[2, 1]], plateau * widths)
+    half, size, plateau, moved = _window_figures(scope.bins.edges[column], histogram, low, high)
     if scope.settings.given(level)[column]:
         eps, min_samples = scope.thresholds(histogram, level, column, rate)
     else:  # midway, in ratio, between the peak's and the plateau's neighbourhoods
         eps = off_the_steps(half / 3, scope.bins, column, histogram)
         peak = neighbours(histogram, scope.bins, column, eps)[low : high + 1].max()
-        min_samples = np.sqrt(peak * np.clip(plateau * eps / max(half, 1e-300), peak / 25, peak))
+        floor = min(max(plateau * eps / max(half, 1e-300), peak / 25), peak)
+        min_samples = math.sqrt(peak * floor)
         min_samples = scope.settings.least_rows(level)[column] * rate or min_samples
     return DenseRegion(
         dimensions=tuple(box[:, 0].tolist()),
@@ -64,7 +77,7 @@ def measure(
         eps=float(eps),
         min_samples=float(max(round(min_samples / rate), 1)),
         quality=1 - plateau / max(size, 1.0),
-        jitter=float(moved.clip(0, 1)),
+        jitter=min(max(moved, 0.0), 1.0),
     )
 
 
@@ -87,20 +100,22 @@ def gather(level: int, regions: Iterable[DenseRegion], names: Sequence[str]) -> 
 def _chain(box: np.ndarray, fixed: Collection[tuple], settings: Settings) -> list[tuple]:
     """A cluster's windows in their order, except that none poses as a user's choice."""
     chain, left = list[tuple](), list(map(tuple, box.tolist()))
-    while True:
+    while len(chain) < MOST_LEVELS:
         allowed = settings.automatic(len(chain) + 1) if chain else settings.seedable()
         if not (window := next((w for w in left if w in fixed or allowed[w[0]]), None)):
-            return chain
+            break
         chain.append(window)
         left.remove(window)
+    return chain
 
 
 def _stands_for(window: tuple, other: tuple, table: np.ndarray) -> bool:
     """Whether these are one window, and one of them only has more of its tails."""
     (column, low, high), (_, first, last) = window, other
-    counts = table[column] * (column == other[0])
+    if column != other[0]:
+        return False
     both, own, others = (
-        counts[a : b + 1].sum()
+        table[column, a : b + 1].sum()
         for a, b in ((max(low, first), min(high, last)), window[1:], other[1:])
     )
     return bool(both > max(WHOLE * others, own / 2))
@@ -135,13 +150,12 @@ def dense_regions(
         if first not in firsts:
             first = next((one for one in firsts if _stands_for(one, first, table)), first)
             firsts += [first] * (first not in firsts)
-        chains += [np.array([first, *rest][:MOST_LEVELS])] * bool(rest)
+        chains += [np.array([first, *rest])] * bool(rest)
 
     counted: dict[tuple, np.ndarray] = {(first,): table[first[0]] for first in firsts}
-    prefixes = [tuple(map(tuple, box[: at + 1])) for box in chains for at in range(len(box))]
-    counted = (
-        dict(zip(prefixes, rows.ask(count_chains, chains) if chains else [], strict=True)) | counted
-    )
+    windows_of = [tuple(map(tuple, box.tolist())) for box in chains]
+    prefixes = [own[: at + 1] for own in windows_of for at in range(1, len(own))]
+    counted |= zip(prefixes, rows.ask(count_chains, chains) if chains else [], strict=True)
     return [
         (
             box := np.array(key),

@@ -38,16 +38,17 @@ def find_misfits(
     for at in range(n):
         codes, column = columns[conditions[at, 0]], np.int16(conditions[at, 0])
         low, high = np.uint16(conditions[at, 1]), np.uint16(conditions[at, 2])
-        for row in range(n_rows):
-            gone = codes[row] == np.uint16(missing)
-            out = ((codes[row] < low) | (codes[row] > high)) & ~gone
+        for row in range(n_rows):  # with no branch or conditional store, which are slow
+            code = np.uint16(codes[row])
+            gone = np.int16(code == np.uint16(missing))
+            out = np.int16(np.int16((code < low) | (code > high)) & ~gone)
             absent[row] += gone
             failed[row] += out
-            which[row] = column if out else which[row]
-    spare = n - min(n, max(2, (n + 1) // 2))
+            which[row] += np.int16(column + 1) * out
+    spare = np.int16(n - min(n, max(2, (n + 1) // 2)))
     for row in range(n_rows):
-        misfit = -1 if failed[row] == 0 else which[row]
-        misfits[row] = misfit if (failed[row] < 2) & (absent[row] <= spare) else -2
+        judged = np.int16((failed[row] < 2) & (absent[row] <= spare))
+        misfits[row] = (which[row] + 1) * judged - 2
 
 
 @kernel

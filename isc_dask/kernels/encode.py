@@ -31,8 +31,8 @@ def hash_rows(cells: np.ndarray, n_columns: int, salts: np.ndarray, hashes: np.n
             value = np.float64(cells[np.uint64(first + column)]) + 0.0  # turns -0.0 into 0.0
             n_infinite += abs(value) == np.inf
             bits = np.float64(value if value == value else np.inf).view(np.uint64)
-            bits = (bits ^ (bits >> np.uint64(32))) * salts[column]
-            total += bits ^ (bits >> np.uint64(29))
+            bits = bits + salts[column] if salts[column] else np.uint64(0)
+            total += (bits >> np.uint64(32)) * np.uint64(np.uint32(bits))  # as UMAC's NH does
         total = (total ^ (total >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
         total = (total ^ (total >> np.uint64(29))) * np.uint64(0x94D049BB133111EB)
         hashes[row] = total >> np.uint64(32)

@@ -82,14 +82,14 @@ def _best_two(
     scores: np.ndarray, offsets: np.ndarray, groups: np.ndarray, best: np.ndarray
 ) -> None:
     for group in range(len(scores)):
-        offset = offsets[group]
-        for row in range(scores.shape[1]):
+        offset, name = offsets[group], np.int32(group)
+        for row in range(scores.shape[1]):  # with no conditional store, which is slow
             score, high, low = scores[group, row] + offset, best[0, row], best[1, row]
+            first, second = np.int32(-(score > high)), np.int32(-(score > low))
             winner, rival = groups[0, row], groups[1, row]
-            groups[0, row] = np.int32(group) if score > high else winner
-            groups[1, row] = winner if score > high else np.int32(group) if score > low else rival
-            best[0, row] = score if score > high else high
-            best[1, row] = high if score > high else score if score > low else low
+            groups[0, row] = max(winner, np.int32(name & first))
+            groups[1, row] = rival & ~second | name & second & ~first | winner & first
+            best[0, row], best[1, row] = max(score, high), max(min(score, high), low)
 
 
 def best_two(scores: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -191,9 +191,9 @@ def _nearest_listed(
                         total = distances[row] if step else ZERO
                         distances[row] = total + a * a + b * b + c * c + d * d
                 for row in range(BATCH):
-                    distance, least, held = distances[row], best[row], which[row]
-                    which[row] = np.int32(leaf) if distance < least else held
-                    best[row] = distance if distance < least else least
+                    distance, least = distances[row], best[row]
+                    closer = np.int32(np.int32(leaf + 1) * (distance < least) - 1)
+                    which[row], best[row] = max(which[row], closer), min(least, distance)
             for row in range(n_rows):
                 one = order[np.uint64(first + row)]
                 leaves[one], nearest[one] = which[row], best[row]

@@ -54,7 +54,7 @@ def count_around(
             for row in range(n_rows):
                 out = ((own[row] < low) | (own[row] > high)) & (own[row] != spared)
                 failed[row] += out
-                which[row] = place if out else which[row]
+                which[row] += place * out  # a conditional store would be slow
     near, n_near, n_inside = np.empty(n_rows + 1, np.uint32), np.uint64(0), np.uint64(0)
     for row in range(n_rows):
         near[n_near] = row

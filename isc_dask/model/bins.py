@@ -48,6 +48,16 @@ class Bins:
     def _spike_places(self) -> tuple[np.ndarray, ...]:
         return np.nonzero(self.spikes)
 
+    @cached_property
+    def _wholes(self) -> np.ndarray:
+        """1 for a bin of one whole number, and -1 for any other."""
+        return np.where(self.single & (np.abs(self.means - np.rint(self.means)) <= 1e-6), 1.0, -1.0)
+
+    @cached_property
+    def filled(self) -> np.ndarray:
+        """Which bins have values all over their width."""
+        return ~self.single & self.closed
+
     def signatures(self, histograms: np.ndarray | None = None) -> np.ndarray:
         """A number for each column that follows its values, and neither its place nor its units."""
         span = np.maximum(self.edges[:, -1:] - self.edges[:, :1], 1e-300)
@@ -59,9 +69,7 @@ class Bins:
 
     def are_whole(self, column: int, histogram: np.ndarray) -> bool:
         """Whether most of these rows are in bins of one whole number each."""
-        means, counts = self.means[column], histogram[:-1]
-        whole = self.single[column] & np.isclose(means, np.rint(means), rtol=0, atol=1e-6)
-        return bool(2 * counts[whole].sum() > counts.sum())
+        return bool(histogram[:-1] @ self._wholes[column] > 0)
 
     def level_spikes(self, histograms: np.ndarray) -> np.ndarray:
         """Counts fit for judging density: spikes at their neighbours' level, open bins empty."""

@@ -76,14 +76,14 @@ def shared_and_free(rows: Rows, boxes: Sequence[np.ndarray], claims: Sequence[np
 
 
 def count_chains(sample: Sample, boxes: Sequence[np.ndarray]) -> np.ndarray:
-    """For each window of each box, its column's histogram among rows in the windows before it."""
+    """For each later window of each box, its column's histogram among rows in those before it."""
     histograms = []
-    for box in boxes:
-        rows = np.arange(len(sample.codes))
-        for level, (column, low, high) in enumerate(box):
-            codes = sample.columns[column, rows] if level else sample.columns[column]
+    for (column, low, high), *later in (box.tolist() for box in boxes):
+        rows = np.flatnonzero((sample.columns[column] >= low) & (sample.columns[column] <= high))
+        for column, low, high in later:
+            codes = sample.columns[column].take(rows)
             histograms.append(np.bincount(codes, minlength=sample.missing + 1))
-            rows = rows[(codes >= low) & (codes <= high)]
+            rows = rows.compress((codes >= low) & (codes <= high))
     return np.array(histograms, np.int32)
 
 

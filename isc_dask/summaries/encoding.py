@@ -10,7 +10,7 @@ from isc_dask.kernels import count, encode
 from isc_dask.model.bins import Bins
 from isc_dask.model.table import Deferred
 
-TILE_CELLS = 2**17  # a tile's values and codes stay in a core's cache between kernels
+TILE_CELLS = 2**18  # a tile stays in the cache between kernels, and outweighs the calls to them
 FEWEST_TILE_ROWS = 512  # a frame is read column by column, at the cost of a call each
 GUIDE_CELLS = 2**19  # at most, over all columns; those in use then fit a core's second cache
 STRETCH = 256  # cells that are encoded at once

@@ -8,10 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from isc_dask.kernels.bell import FOOT, PURE
+from isc_dask.kernels.bell import FOOT, PURE, running_total
 from isc_dask.model.region import Region, Window
 from isc_dask.search.density.marginals import reach
-from isc_dask.search.density.peaks import rows_between
 from isc_dask.search.density.scope import Scope
 from isc_dask.summaries.boxes import count_inside
 from isc_dask.summaries.points import FIGURE_COLUMNS
@@ -25,16 +24,17 @@ TIGHT = 5e-3  # most share of the table that chance would put in it
 
 def _has_flanks(window: Window, free: np.ndarray, scope: Scope) -> bool:
     """Whether the `free` rows of its column run on past a window, wherever there is room."""
-    edges, free = scope.bins.edges[window.column], free.astype(np.float64)
-    span = np.ptp(np.interp(np.array([0.05, 0.95]) * free.sum(), np.r_[0, free.cumsum()], edges))
-    even = free.sum() / max(span, 1e-300)
-    width = max(FOOT * window.sd, 10 / max(even, 1e-300))  # enough for chance not to empty it
-    if max(width, 3 * FOOT * window.sd) >= span:  # a neighbour, or a few strays
+    edges, running = scope.bins.edges[window.column], running_total(free)
+    low, high = np.interp([0.05 * running[-1], 0.95 * running[-1]], running, edges).tolist()
+    even, foot = running[-1] / max(high - low, 1e-300), FOOT * window.sd
+    width = max(foot, 10 / max(even, 1e-300))  # enough for chance not to empty it
+    if max(width, 3 * foot) >= high - low:  # a neighbour, or a few strays
         return False
-    steps = window.mean + FOOT * window.sd * np.array([-1, -1, 1, 1]) + [-width, 0, 0, width]
-    room = np.diff(steps.clip(edges[0], edges[-1]))[::2]
-    rows, seen = rows_between(free, edges, steps)[::2], room > width / 2
-    return bool(seen.any() and (rows >= np.maximum(SPARSE * even * room, 2))[seen].all())
+    steps = window.mean + np.array([[-foot - width, foot], [-foot, foot + width]])
+    starts, stops = steps = steps.clip(edges[0], edges[-1])
+    (before, through), room = np.interp(steps, edges, running), stops - starts
+    enough, seen = through - before >= np.maximum(SPARSE * even * room, 2), room > width / 2
+    return bool(seen.any() and enough[seen].all())
 
 
 def is_flanked(region: Region, free: np.ndarray, scope: Scope) -> bool:
@@ -52,9 +52,9 @@ def on_background(regions: Sequence[Region], by_winner: np.ndarray, scope: Scope
     return np.array([is_flanked(region, free, scope) for region in regions], bool)
 
 
-def jitter(sizes: np.ndarray, chance: np.ndarray) -> np.ndarray:
-    """The share of rows gained beyond chance; the last axis is before and after ε is nudged."""
-    return np.diff(sizes - chance)[..., 0] / np.maximum(sizes[..., 0], 1)
+def jitter(rows: float, nudged_rows: float, gained_by_chance: float) -> float:
+    """The share of rows that are gained beyond chance when ε is nudged."""
+    return (nudged_rows - rows - gained_by_chance) / max(rows, 1)
 
 
 def distinct(rows: Rows, scope: Scope, regions: Sequence[Region], sound: np.ndarray) -> np.ndarray:
@@ -70,7 +70,8 @@ def distinct(rows: Rows, scope: Scope, regions: Sequence[Region], sound: np.ndar
         for box in (region.box, np.array(wider, np.int64)):
             chance.append(scope.marginals.by_chance(box, region.size))
             nudged.append(box)
-    moved = jitter(rows.ask(count_inside, nudged).reshape(-1, 2), np.reshape(chance, (-1, 2)))
+    sizes = rows.ask(count_inside, nudged)
+    moved = np.array(list(map(jitter, sizes[::2], sizes[1::2], np.diff(chance)[::2])))
     shares = np.array([np.prod([window.share for window in r.windows]) for r in regions])
     pure, clear = (np.array([r.quality >= least for r in regions]) for least in (PURE, 0.5))
     few = np.array([len(region.windows) <= 2 * FIGURE_COLUMNS for region in regions])

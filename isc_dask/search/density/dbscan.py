@@ -14,9 +14,10 @@ def neighbours(histogram: np.ndarray, bins: Bins, column: int, eps: float) -> np
     """For each bin, the rows within ε of its typical value. A bin of several is evenly filled."""
     n = bins.n_bins[column]
     counts, values, edges = histogram[:n], bins.means[column, :n], bins.edges[column, : n + 1]
-    spread = counts * (~bins.single[column, :n] & bins.closed[column, :n]).astype(np.float64)
-    ends = np.interp([values - eps, values + eps], edges, np.r_[0, spread.cumsum()])
-    return scan.neighbour_counts(values, counts - spread, eps * (1 + 1e-9)) + (ends[1] - ends[0])
+    spread, below = np.multiply(counts, bins.filled[column, :n], dtype=float), np.zeros(n + 1)
+    spread.cumsum(out=below[1:])
+    near = np.interp(values + eps, edges, below) - np.interp(values - eps, edges, below)
+    return near + scan.neighbour_counts(values, counts - spread, eps * (1 + 1e-9))
 
 
 def dense_threshold(histogram: np.ndarray, marginals: Marginals, column: int, eps: float) -> float:
@@ -46,12 +47,11 @@ def dbscan(
     """
     n, radius = bins.n_bins[column], eps * (1 + 1e-9)
     values, edges = bins.means[column, :n], bins.edges[column, : n + 1]
-    filled = ~bins.single[column, :n] & bins.closed[column, :n]
     occupied = np.flatnonzero(histogram[:n])
     cores = occupied[neighbours(histogram, bins, column, eps)[occupied] >= min_samples]
     if not len(cores):
         return [], 0
-    lowest, highest = np.where(filled, [edges[:-1], edges[1:]], values)
+    lowest, highest = np.where(bins.filled[column, :n], [edges[:-1], edges[1:]], values)
     breaks = np.flatnonzero(lowest[cores[1:]] - highest[cores[:-1]] > radius)
     first = values[occupied].searchsorted(values[cores[np.r_[0, breaks + 1]]] - radius)
     last = values[occupied].searchsorted(values[cores[np.r_[breaks, -1]]] + radius, "right") - 1

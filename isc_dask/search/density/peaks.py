@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from isc_dask.kernels import scan
+from isc_dask.kernels.bell import running_total
 from isc_dask.model.bins import Bins
 
 VALLEY_DEPTH = 0.7  # two equal bells have a valley this deep when they are 3 deviations apart
@@ -57,12 +58,6 @@ def find_valleys(
     return found
 
 
-def rows_between(counts: np.ndarray, edges: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """The rows from each place to the next, if they are spread evenly within bins."""
-    below = np.interp(places, edges, np.append(0, counts.cumsum(dtype=float)))
-    return below[1:] - below[:-1]
-
-
 def on_level_plateau(
     counts: np.ndarray, edges: np.ndarray, mean: float, sd: float, n_flanks: int = 3
 ) -> bool:
@@ -71,13 +66,13 @@ def on_level_plateau(
     There are two flanks on either side, of which `n_flanks` must lie within the column's range.
     """
     others = counts * (np.abs(edges[1:] + edges[:-1] - 2 * mean) > 6 * sd)
-    low, high = np.interp(np.array([0.1, 0.9]) * others.sum(), np.r_[0, others.cumsum()], edges)
+    low, high = np.interp(np.array([0.1, 0.9]) * others.sum(), running_total(others), edges)
     # Beside a very narrow bell, flanks of its own width would be empty by chance.
     for width in (3 * sd, 8 * (high - low) / max(others.sum(), 1)):
         steps = mean + np.outer([-1, 1], 3 * sd + width * np.arange(3))
         steps = np.r_[steps[0, ::-1], steps[1]]
         seen = (steps[:-1] >= edges[0]) & (steps[1:] <= edges[-1]) & (np.arange(5) != 2)
-        flanks = rows_between(counts, edges, steps)[seen]
+        flanks = np.diff(np.interp(steps, edges, running_total(counts)))[seen]
         if len(flanks) >= n_flanks and flanks.sum() >= (10 if width == 3 * sd else 3) * n_flanks:
             # The nearer flank of a Cauchy tail, the heaviest in use, holds thrice the further one.
             slack = math.sqrt(flanks.sum()) * (1 if width == 3 * sd else 2)
