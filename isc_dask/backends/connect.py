@@ -9,8 +9,8 @@ import dask
 from isc_dask.backends.backend import Backend
 from isc_dask.backends.layout import MOST_UNNAMED_SITES, lay_out
 from isc_dask.backends.placement import active_client
-from isc_dask.backends.pool import n_threads
 from isc_dask.backends.threads import ThreadBackend
+from isc_dask.kernels.threads import n_threads
 from isc_dask.model.table import Table
 
 

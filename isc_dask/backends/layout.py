@@ -10,7 +10,8 @@ import numpy as np
 from isc_dask.backends.backend import SiteRows
 from isc_dask.backends.graphs import map_at_site
 from isc_dask.backends.placement import active_client, blaming, finish, site_resources
-from isc_dask.backends.pool import compute, n_threads
+from isc_dask.backends.pool import compute
+from isc_dask.kernels.threads import n_threads
 from isc_dask.model.table import Part, Table, is_dask
 
 MOST_UNNAMED_SITES = 16  # further blocks join their neighbours: each site costs a local search

@@ -13,9 +13,7 @@ import dask.system
 import dask.threaded
 from dask.base import get_scheduler
 
-
-def n_threads() -> int:
-    return int(dask.config.get("num_workers", None) or dask.system.CPU_COUNT)
+from isc_dask.kernels.threads import n_threads
 
 
 def _adopt(context: Context) -> None:

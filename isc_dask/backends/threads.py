@@ -17,7 +17,7 @@ from isc_dask.backends import pool
 from isc_dask.backends.backend import SiteRows, read_blocks, tree
 from isc_dask.backends.layout import rows_per_task
 from isc_dask.backends.placement import blaming, chosen_client
-from isc_dask.backends.pool import n_threads
+from isc_dask.kernels.threads import n_threads
 from isc_dask.model.sites import Traffic
 from isc_dask.summaries.rows import add_up
 from isc_dask.summaries.sample import Sample

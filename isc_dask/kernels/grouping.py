@@ -19,7 +19,7 @@ LINE = 64  # bytes in a cache line
 def _aligned(n_rows: int, n_columns: int) -> np.ndarray:
     """An empty array that starts on a cache line: a vector across two costs two loads."""
     spare = np.empty(n_rows * n_columns + LINE // 4, np.float32)
-    first = -spare.ctypes.data % LINE // 4
+    first = -spare.__array_interface__["data"][0] % LINE // 4
     return spare[first : first + n_rows * n_columns].reshape(n_rows, n_columns)
 
 

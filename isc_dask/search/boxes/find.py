@@ -23,7 +23,7 @@ from isc_dask.summaries import boxes
 from isc_dask.summaries.rows import Rows
 from isc_dask.summaries.strands import side_by_side
 
-SEEDS_PER_PASS = 16  # and up to three times as many after the first
+SEEDS_PER_PASS = 16  # and up to three times as many once there are several boxes
 SEEDS_PER_COLUMN = 4
 MOST_PASSES = 4  # unless nearly all that they find is pure
 THINNED = 0.9  # a seed is worth another try when clusters have left only this share of its rows
@@ -85,7 +85,9 @@ def find_boxes(
             if not any(r in clear and lumpy.isdisjoint(r.columns) for r in new):
                 break
             strong = [seed for seed in strong if lumpy.isdisjoint(seed.columns)]
-        seeds = [_choose(strong, tried, scope, most_seeds if tried else SEEDS_PER_PASS)]
+        seeds = [
+            _choose(strong, tried, scope, min(most_seeds, SEEDS_PER_PASS * max(len(found), 1)))
+        ]
         if both and (merged or not seeds[0]):
             faintest = find_seeds(free[1], scope.marginals, PROPOSAL_Z)
             seeds.append(_choose(faintest, tried + seeds[0], scope))

@@ -1,7 +1,7 @@
 """Whether one bell explains a view, however skewed, tied or correlated its columns are."""
 
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from itertools import combinations_with_replacement, product
 
 import numpy as np
@@ -27,19 +27,22 @@ def _normal_scores(histograms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return ends[:, 1:], np.pad(means, ((0, 0), (0, 1)))
 
 
-def _shape_terms(codes: np.ndarray, space: Space) -> np.ndarray:
+def _waves(scores: np.ndarray, most: int) -> np.ndarray:
+    """(orders from 0 to `most`, axes, rows): cosines of the scores' ranks on a bell."""
+    return np.cos(np.pi * np.arange(most + 1, dtype=np.float32)[:, None, None] * ndtr(scores))
+
+
+def _shape_terms(codes: np.ndarray, space: Space) -> list[np.ndarray]:
     """(terms, rows): products of waves along the axes, as whole numbers; finer if axes are few."""
-    ranks = ndtr(place(codes, space))
-    most = max(4, 12 - 2 * len(ranks) if len(ranks) <= 3 else 0)
-    waves = np.rint(16 * np.cos(np.pi * np.arange(most + 1)[:, None, None] * ranks))
-    return np.array(
-        [
-            waves[orders, range(len(ranks))].prod(axis=0, dtype=np.float64)
-            for orders in product(range(most + 1), repeat=len(ranks))
-            if 3 <= sum(orders) < most
-            or (sum(orders) == most and (len(ranks) <= 3 or not any(o % 2 for o in orders)))
-        ]
-    )
+    n_axes = len(axes := place(codes, space))
+    most = 12 - 2 * n_axes if n_axes <= 3 else 4
+    waves = np.rint(16 * _waves(axes, most))
+    return [
+        reduce(np.multiply, (waves[order, axis] for axis, order in enumerate(orders)))
+        for orders in product(range(most + 1), repeat=n_axes)
+        if 3 <= sum(orders) < most
+        or (sum(orders) == most and (n_axes <= 3 or not any(o % 2 for o in orders)))
+    ]
 
 
 def _sum_products(shard: Placed, space: Space) -> np.ndarray:
@@ -47,7 +50,7 @@ def _sum_products(shard: Placed, space: Space) -> np.ndarray:
 
 
 def _sum_shape_terms(shard: Placed, space: Space) -> np.ndarray:
-    return _shape_terms(shard.sample.codes, space).sum(axis=1)
+    return np.array([term.sum(dtype=float) for term in _shape_terms(shard.sample.codes, space)])
 
 
 def _draw_bell(histograms: np.ndarray, covariance: np.ndarray) -> np.ndarray:
@@ -81,8 +84,7 @@ def _matched_terms(codes: np.ndarray, space: Space) -> np.ndarray:
         *(a * b for a, b in combinations_with_replacement(axes, 2)),
     ]
     n_orders = min(BELL_COLUMNS // len(scores), 8)
-    waves = np.cos(np.pi * np.arange(1, n_orders + 1)[:, None, None] * ndtr(scores))
-    return np.vstack([terms, *waves]).astype(np.float64)
+    return np.vstack([terms, *_waves(scores, n_orders)[1:]], dtype=np.float64)
 
 
 def one_bell_explains(columns: np.ndarray, histograms: np.ndarray, doubtful: bool) -> Inquiry[bool]:
@@ -102,7 +104,7 @@ def one_bell_explains(columns: np.ndarray, histograms: np.ndarray, doubtful: boo
 
     drawn = _draw_bell(histograms, covariance)
     space = Space(np.arange(len(columns)), space.coordinates, whitening)
-    terms, matched = _shape_terms(drawn, space), _matched_terms(drawn, space)
+    terms, matched = np.array(_shape_terms(drawn, space), float), _matched_terms(drawn, space)
     spread = terms.std(axis=1, keepdims=True) + 1
     expected = terms.mean(axis=1, keepdims=True)
     excess, terms = (seen / n_rows - expected[:, 0]) / spread[:, 0], (terms - expected) / spread

@@ -1,10 +1,15 @@
 """Choose the groups that are reported, by a smooth score over a tree's levels."""
 
+from collections.abc import Sequence
+from functools import partial
+from itertools import chain
+
 import numpy as np
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
 from isc_dask.kernels.mixture import nearest_bells, weight_between
+from isc_dask.kernels.threads import on_threads
 from isc_dask.search.trees.linkage import Linkage, link
 from isc_dask.search.trees.pieces import Graph
 from isc_dask.search.trees.polish import STEPS, polish_pieces
@@ -39,31 +44,40 @@ def _polished_level(graph: Graph, groups: np.ndarray) -> tuple[np.ndarray, float
     return groups, inside_share(graph, groups) - BALANCE * balance - CROWDING * crowding
 
 
+def _scored_levels(
+    graph: Graph, cores: np.ndarray, n_groups: int | None, redraw: int
+) -> list[tuple[np.ndarray, float]]:
+    least = graph.pieces.sizes.sum() * (SMALL / n_groups if n_groups else TWIG)
+    linkage = link(graph, False, groups=cores, redraw=redraw).without_twigs(least, bool(n_groups))
+    fewest = max(cores.max() + 1, 2)
+    most = max(min(MOST_OVERLAPPING, 1 + np.sum(linkage.sizes >= least)), fewest)
+    counts = np.unique(np.geomspace(fewest, most, 24).round()[redraw % 2 :: 2].astype(int))
+    return [_polished_level(graph, linkage.groups(n)) for n in ([n_groups] if n_groups else counts)]
+
+
+def _together(levels: Sequence[np.ndarray], votes: np.ndarray) -> np.ndarray:
+    """(pieces, pieces): the share of the votes for levels that have both in one group."""
+    roots = np.sqrt(votes / votes.sum()).astype(np.float32)
+    members = np.hstack(
+        [
+            (one[:, None] == np.arange(one.max() + 1)) * root
+            for one, root in zip(levels, roots, strict=True)
+        ]
+    )
+    return members @ members.T
+
+
 def vote(graph: Graph, cores: np.ndarray, n_groups: int | None) -> np.ndarray:
     """(pieces, pieces): the share of the good levels in which two pieces are in one group.
 
     One tree's levels hang on a few close calls, so the links are redrawn for several. No level
     joins the `cores`, which valleys part, unless `n_groups` asks for fewer.
     """
-    n_rows, levels, scores = graph.pieces.sizes.sum(), [], []
-    for redraw in range(REDRAWS):
-        linkage = link(graph, False, groups=cores, redraw=redraw)
-        least = n_rows * (SMALL / n_groups if n_groups else TWIG)
-        linkage = linkage.without_twigs(least, parted_too=bool(n_groups))
-        fewest = max(cores.max() + 1, 2)
-        most = max(min(MOST_OVERLAPPING, 1 + np.sum(linkage.sizes >= least)), fewest)
-        counts = np.geomspace(fewest, most, 24).round()[redraw % 2 :: 2]
-        for count in [n_groups] if n_groups else np.unique(counts.astype(int)):
-            groups, score = _polished_level(graph, linkage.groups(count))
-            levels.append(groups)
-            scores.append(score)
+    redrawn = on_threads(partial(_scored_levels, graph, cores, n_groups), range(REDRAWS))
+    levels, scores = zip(*chain(*redrawn), strict=True)
     votes = np.exp((np.array(scores) - max(scores)) / NEAR_TIE)
     best = np.argsort(-votes, kind="stable")[: 5 * REDRAWS]
-    votes = np.sqrt(votes / votes[best].sum()).astype(np.float32)
-    members = np.hstack(
-        [np.eye(levels[at].max() + 1, dtype="f4")[levels[at]] * votes[at] for at in best]
-    )
-    return members @ members.T
+    return _together([levels[at] for at in best], votes[best])
 
 
 def majority(
@@ -104,15 +118,12 @@ def choose(
 
 def redrawn_levels(graph: Graph, groups: np.ndarray, figure: bool) -> np.ndarray:
     """As `vote`, over the unpolished levels with as many groups as these."""
-    inside, together = np.flatnonzero(groups >= 0), np.zeros(graph.links.shape, np.float32)
-    core, n_groups = graph.only(inside), groups.max() + 1
-    least, seeds = np.bincount(groups[inside], core.pieces.sizes).min() / 2, (1, 2)
-    for seed in seeds:
-        level = groups[inside]
-        if 1 < n_groups < len(inside):
-            level = link(core, figure, redraw=seed).without_twigs(least).groups(n_groups)
-        together[np.ix_(inside, inside)] += (level[:, None] == level) / len(seeds)
-    return together
+    inside, n_groups = np.flatnonzero(groups >= 0), groups.max() + 1
+    core, levels = graph.only(inside), [groups.copy(), groups.copy()]
+    least = np.bincount(groups[inside], core.pieces.sizes).min() / 2
+    for seed, level in enumerate(levels if 1 < n_groups < len(inside) else [], 1):
+        level[inside] = link(core, figure, redraw=seed).without_twigs(least).groups(n_groups)
+    return _together(levels, np.ones(len(levels)))
 
 
 def stability(graph: Graph, groups: np.ndarray, together: np.ndarray) -> np.ndarray:

@@ -1,0 +1,19 @@
+"""Threads for work that is mostly in kernels, which do not hold the GIL."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import dask
+import dask.system
+
+Result = TypeVar("Result")
+
+
+def n_threads() -> int:
+    return int(dask.config.get("num_workers", None) or dask.system.CPU_COUNT)
+
+
+def on_threads(work: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
+    with ThreadPoolExecutor(n_threads()) as pool:
+        return list(pool.map(work, items))
