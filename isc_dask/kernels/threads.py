@@ -1,6 +1,6 @@
 """Threads for work that is mostly in kernels, which do not hold the GIL."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -14,6 +14,8 @@ def n_threads() -> int:
     return int(dask.config.get("num_workers", None) or dask.system.CPU_COUNT)
 
 
-def on_threads(work: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
+def on_threads(work: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
+    if len(items) < 2:
+        return list(map(work, items))
     with ThreadPoolExecutor(n_threads()) as pool:
         return list(pool.map(work, items))

@@ -7,6 +7,7 @@ import numpy as np
 
 from isc_dask.kernels import scan
 from isc_dask.kernels.bell import running_total
+from isc_dask.kernels.threads import on_threads
 from isc_dask.model.bins import Bins
 
 VALLEY_DEPTH = 0.7  # two equal bells have a valley this deep when they are 3 deviations apart
@@ -18,6 +19,10 @@ REMEMBERED_COLUMNS = 8192  # a column's windows take 70 kB
 def _flanked(bins: Bins) -> dict[int, tuple[np.ndarray, ...]]:
     """The windows of the columns that have been scanned, for the latest bins."""
     return {}
+
+
+def _strips(n_columns: int) -> list[slice]:
+    return [slice(at, at + COLUMNS_AT_ONCE) for at in range(0, n_columns, COLUMNS_AT_ONCE)]
 
 
 def forget_windows() -> None:
@@ -34,12 +39,15 @@ def find_bumps(
     """(regions, columns, wanted, [z, start, stop, rows, rows of the plateau]); z is 0 for none."""
     found, known = np.zeros((*counts.shape[:2], wanted, 5)), _flanked(bins)
     usable = np.ones(counts.shape[:2], bool) if usable is None else usable
-    for first in range(0, bins.n_columns, COLUMNS_AT_ONCE):
-        some = slice(first, first + COLUMNS_AT_ONCE)
+
+    def scan_columns(some: slice) -> None:
+        first = some.start
         windows = known.get(first) or scan.flank_windows(bins.edges[some], bins.n_bins[some])
         if first < REMEMBERED_COLUMNS:
             known[first] = windows
         scan.find_bumps(counts, usable, first, *windows, least_z, found)
+
+    on_threads(scan_columns, _strips(bins.n_columns))
     return found
 
 
@@ -51,9 +59,10 @@ def find_valleys(
     least_z: float = 0.0,
 ) -> np.ndarray:
     """(histograms, [z, start, stop, depth]); z is 0 for none over `least_z`."""
-    found = np.zeros((len(counts), 4))
-    scan.find_valleys(
-        np.ascontiguousarray(counts, np.float32), edges, n_bins, depth, least_z, found
+    found, counts = np.zeros((len(counts), 4)), np.ascontiguousarray(counts, np.float32)
+    on_threads(
+        lambda at: scan.find_valleys(counts[at], edges[at], n_bins[at], depth, least_z, found[at]),
+        _strips(len(counts)),
     )
     return found
 
