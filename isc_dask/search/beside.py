@@ -25,14 +25,18 @@ def _unlikeness(boxes: Boxes, box: int, view: np.ndarray) -> list[float]:
     return [np.median(kuiper_distances(own, one)) for one in (boxes.everyone[others], own + rest)]
 
 
-def staying(boxes: Boxes, groupings: Sequence[Grouping], distinct: np.ndarray) -> np.ndarray:
+def staying(
+    boxes: Boxes, groupings: Sequence[Grouping], distinct: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Which boxes stay: the `distinct` ones that no tree describes better, and the well hidden.
+    And which of those are lumps, that leave their rows the tree's labels.
 
     A figure's tree draws any cluster in its columns. In more columns, a box stays if it is too
-    rare for the tree, or hides in some of them and is like the other rows in the rest.
+    rare for the tree, or hides in some of them and is like the other rows in the rest. One that
+    hardly hides is a lump if it has no background, or if most boxes there do not stay.
     """
     shares = np.array([region.size for region in boxes.regions]) / boxes.scope.marginals.n_rows
-    left, plain = np.zeros((2, len(shares)), bool)
+    left, plain, lumps = np.zeros((3, len(shares)), bool)
     for grouping in groupings:
         view, groups = grouping.tree.space.columns, grouping.nodes[: len(grouping.shared)]
         inside, separated = boxes.columns_in(view), np.array([one.separated for one in groups])
@@ -48,9 +52,12 @@ def staying(boxes: Boxes, groupings: Sequence[Grouping], distinct: np.ndarray) -
         rare = (shares <= RARE) & (inside <= 2 * FIGURE_COLUMNS) & ~parted
         hidden = (unlike < UNLIKE / (1 + parted)) & (shares < LARGE)
         hidden |= (same := np.minimum(unlike, unlike_rest) < UNLIKE / 4)
-        plain |= same & (inside > 0) & [region.quality >= PURE for region in boxes.regions]
+        pure = np.array([region.quality >= PURE for region in boxes.regions])
+        plain |= same & (inside > 0) & pure & (shares < 2 * LARGE)
         left |= (inside > 0) & ~rare & ~hidden
-    return (distinct | (plain & boxes.on_background)) & ~left
+        outnumbered = 2 * np.sum((inside > 0) & (left | ~distinct)) > np.count_nonzero(inside)
+        lumps |= (inside > 0) & ~rare & ~plain & (outnumbered | ~boxes.on_background)
+    return (distinct | (plain & boxes.on_background)) & ~left, lumps
 
 
 def without_boxes(grouping: Grouping, kept: np.ndarray) -> Grouping | None:

@@ -60,16 +60,18 @@ def find_clusters(
         lambda: kept.all() or standing.distinct(rows, scope, regions, boxes.on_background),
     )
     groupings = with_categories(boxes, sound, groupings, views, MOST_VIEWS)
+    shown = fixed.copy()
     if not (explaining := kept.copy()).all():
         parted = any(node.separated for grouping in groupings for node in grouping.nodes)
         slices = fixed & parted & [not any(map(region.resembles, own)) for region in regions]
-        kept |= beside.staying(boxes, groupings, alone) & ~slices
+        staying, lumps = beside.staying(boxes, groupings, alone)
+        kept, shown = kept | (staying & ~lumps & ~slices), shown | staying
         left = (beside.without_boxes(one, kept & ~fixed & ~explaining) for one in groupings)
         groupings = [one for one in left if one]
-    boxes = boxes.only(kept | fixed)
+    boxes = boxes.only(shown := shown | kept)
     candidates = _candidates(boxes, groupings + _taken_apart(boxes, views), views)
-    # A box that stands only at the user's wish is reported, but takes no label from a tree.
-    return replace(candidates, yielding=tuple(np.flatnonzero(~kept[kept | fixed] & any(groupings))))
+    # A lump, or a box that stands only at the user's wish, takes no label from a tree.
+    return replace(candidates, yielding=tuple(np.flatnonzero(~kept[shown] & any(groupings))))
 
 
 def _counted(boxes: Boxes, n_clusters: int) -> Candidates:

@@ -113,7 +113,7 @@ def find_views(
         features = _features(histograms[tested], n_orders)
         sums = won.ask(sum_features, rate, tested, features, boxes)
         views = [tested[view] for view in _dependent_sets(sums, n_orders)]
-    if len(tested) < len(usable) and views and 8 * len(views[0]) > len(tested):
+    if min(len(tested), n_rows) < len(usable) and views and 8 * len(views[0]) > len(tested):
         return [usable]
     lone = lone[~np.isin(lone, np.concatenate([[], *views]))]
     return views + ([lone] if 0 < len(lone) <= FIGURE_COLUMNS else list(lone[:, None]))

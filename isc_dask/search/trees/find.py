@@ -59,7 +59,8 @@ def _count_groups(shard: Won, trees: Sequence[Tree], n_boxes: int) -> tuple:
 def grow_trees(
     won: Rows, histograms: np.ndarray, views: list, scope: Scope, n_groups: int | None, noisy: bool
 ) -> list[Division | None]:
-    scaled = [reduced(scaled_view(view, histograms, scope.bins)) for view in views]
+    n_rows = histograms[0].sum()
+    scaled = [reduced(scaled_view(view, histograms, scope.bins), n_rows) for view in views]
     spaces = together(won.derive(_once_each, len(views)), scaled)
     return divide_each(won, histograms, spaces, scope, n_groups, noisy)
 

@@ -76,7 +76,7 @@ def link(
     scale = min(PIECE_ROWS / pieces.sizes.mean(), 1.0)
     weights = scale * weights
     if redraw:
-        weights *= np.random.default_rng(redraw).gamma(4, 0.25, len(a))
+        weights *= np.random.default_rng(redraw).gamma(2, 0.5, len(a))
     links = np.zeros((len(a), tree.AFFINITY + 1))
     links[:, tree.WEIGHT], links[:, tree.APART] = weights, kinds[a] != kinds[b]
     links[:, tree.DENSITY] = weights * (of_density * graph.link_densities)

@@ -15,7 +15,7 @@ from isc_dask.summaries.rows import Inquiry
 BULK = 0.98  # of a column's rows set its scale
 TAIL = 0.25  # ranges beyond the bulk at which a value is clipped, or in a figure drawn in
 WILD = 100  # ranges away, a value in many columns says nothing of its row's group
-COMPONENTS = 40  # a wider view is reduced to so many
+COMPONENTS = 40  # a wider view is reduced to so many, or to one for every ten of few rows
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ def scaled_view(columns: np.ndarray, histograms: np.ndarray, bins: Bins) -> View
     )
 
 
-def reduced(view: View) -> Inquiry[View]:
+def reduced(view: View, n_rows: float = np.inf) -> Inquiry[View]:
     """The view in its leading principal components, if it has more columns than that."""
     space = view.space
     if len(space.columns) <= COMPONENTS:
@@ -109,5 +109,6 @@ def reduced(view: View) -> Inquiry[View]:
             probes = np.rint(axes * (127 / np.abs(axes).max(axis=0)))
             products = yield partial(points.sum_products, space=space, probes=probes)
             axes = np.linalg.svd(products / np.linalg.norm(probes, axis=0), full_matrices=False)[0]
-    projection = np.ascontiguousarray(axes[:, :COMPONENTS], np.float32)
+    n_components = int(np.clip(n_rows / 10, COMPONENTS // 5, COMPONENTS))
+    projection = np.ascontiguousarray(axes[:, :n_components], np.float32)
     return replace(view, space=replace(space, projection=projection))
