@@ -17,8 +17,8 @@ from isc_dask.search.trees.polish import STEPS, polish_pieces
 TWIG = 0.005  # share of the rows that is worth no group of its own, short of a valley
 SMALL = 0.2  # of an even share: with `n_clusters`, a smaller group is the last resort
 MOST_OVERLAPPING = 44  # groups; beyond that, only valleys count
-BALANCE = 0.35  # weight of the groups' squared shares, against the links between groups
-APART, CROWDING = 3.0, 0.15  # the two nearest means cost so much for each deviation under that
+BALANCE = 0.5  # weight of the groups' squared shares, against the links between groups
+APART, CROWDING = 3.15, 0.25  # the two nearest means cost so much for each deviation under that
 NEAR_TIE = 0.03  # a level that scores so much less than another has 1 / e of its vote
 REDRAWS = 8  # of the links, each of which gives a tree
 
@@ -87,7 +87,7 @@ def majority(
     sizes = graph.pieces.sizes
     distances = (1 - together).clip(min=0) + (not n_groups) * (cores[:, None] != cores)
     links = hierarchy.linkage(squareform(distances, checks=False), "average")
-    groups = hierarchy.fcluster(links, 0.5, "distance") - 1
+    groups = hierarchy.fcluster(links, 0.45, "distance") - 1
     rows = np.bincount(groups, sizes)
     if n_groups:
         for count in range(n_groups, 2 * n_groups + 1):

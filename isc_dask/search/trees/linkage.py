@@ -14,7 +14,7 @@ EVIDENCE = 4.0  # will do for the others, once one valley is sure
 WIDE = 2.0  # radii that it must span in many columns, where real classes are full of lumps
 PIECE_ROWS = 12  # a piece of more rows is no more evidence
 # In an affinity: of the density, so that cores form first, and of the sizes that it is divided by.
-FIGURE_POWERS, POWERS = (0.5, 1.0), (0.25, 0.75)
+FIGURE_POWERS, POWERS = (0.5, 1.0), (0.15, 0.8)
 
 
 @dataclass(frozen=True)
