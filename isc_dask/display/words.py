@@ -10,10 +10,20 @@ ROOT = -1
 
 
 def walk(fitted: Fitted, labels: Sequence[int]) -> Iterator[tuple[int, int, int]]:
-    """(label, parent, depth), largest first, each under the first of its parents in `labels`."""
+    """(label, parent, depth), each under the first of its parents in `labels`.
+
+    First come those that label most of their rows and have clear borders, and then the largest.
+    """
+    within, clusters = fitted.assigner.within, fitted.clusters
+    labelled = [one.n_labelled for one in clusters] @ within
+    blurred = [not one.separated for one in clusters] @ within
+
+    def place(label: int) -> tuple[bool, bool, int]:
+        return 2 * labelled[label] < clusters[label].size, blurred[label], -clusters[label].size
+
     by_id = {fitted.clusters[label].id: label for label in labels}
     children: dict[int, list[int]] = {label: [] for label in (ROOT, *labels)}
-    for label in sorted(labels, key=lambda label: -fitted.clusters[label].size):
+    for label in sorted(labels, key=place):
         parents = (by_id[one] for one in fitted.clusters[label].parents if one in by_id)
         children[next(parents, ROOT)].append(label)
 

@@ -1,16 +1,20 @@
 """The one place that holds numba's options."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from numba import njit
 
+from isc_dask.kernels.cache import KernelCache
+
 
 def _compiled(function: Callable[..., Any], **options: Any) -> Any:
-    try:
-        return njit(function, cache=True, error_model="numpy", **options)
-    except RuntimeError:  # neither the package's folder nor the user's cache is writable
-        return njit(function, error_model="numpy", **options)
+    options["no_cfunc_wrapper"] = True  # no C code calls a kernel, and its wrapper takes time
+    compiled: Any = njit(function, error_model="numpy", **options)
+    with suppress(RuntimeError):  # neither the package's folder nor the user's cache is writable
+        compiled._cache = KernelCache(function)
+    return compiled
 
 
 def kernel(function: Callable[..., Any]) -> Any:
