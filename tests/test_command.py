@@ -292,7 +292,7 @@ def test_a_small_fit_imports_no_library_that_it_does_not_use(run):
     said, modules = imported_by("fit table.csv --labels labels.csv")
     assert "2 clusters" in said and "numba" in modules
     heavy = {"sklearn", "zarr", "dask.array", "dask.dataframe", "distributed", "matplotlib"}
-    assert modules & {*heavy, "scipy.stats", "scipy.optimize"} == set()
+    assert modules & {*heavy, "scipy.stats", "scipy.optimize", "scipy.spatial"} == set()
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")

@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import csr_array
+import scipy
 from scipy.special import ndtri
 
 from isc_dask.kernels.connect import groups_of
@@ -139,7 +139,7 @@ class Moments:
 
     def merged(self, into: np.ndarray) -> "Moments":
         """Cell `i` becomes part of cell `into[i]`."""
-        adding = csr_array((np.ones(len(into)), (into, np.arange(len(into)))))
+        adding = scipy.sparse.csr_array((np.ones(len(into)), (into, np.arange(len(into)))))
         weights = self.present * (self.sizes / self.rows)[:, None]
         total = np.maximum(adding @ weights, 1e-300)
         means = adding @ (weights * self.means) / total

@@ -176,7 +176,7 @@ def significance(scope: Scope, histograms: np.ndarray) -> np.ndarray:
     """The z of each column's clearest bump or valley, or of a region's crowding in it."""
     bins = scope.bins
     counts = bins.level_spikes(histograms)
-    bumps = peaks.find_bumps(counts[None], bins, 2.0)[0, :, 0, 0]
+    bumps = peaks.find_bumps(counts[None], bins, 2.0, remember=False)[0, :, 0, 0]
     crowding = scope.marginals.concentrations(counts, np.ones(bins.n_columns, bool))[:, 0]
     # A valley is the best of more tries than a bump, so it starts with less credit.
     handicap = valley_z(bins.n_columns) - scope.strict_z

@@ -7,7 +7,7 @@ independent, and the label is the first in precedence, as it is for `Labeller`.
 from functools import cached_property
 
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy
 
 from isc_dask.kernels import grouping, pieces
 from isc_dask.kernels.scores import box_odds
@@ -52,7 +52,9 @@ def _slopes(tree: Tree, strengths: np.ndarray) -> np.ndarray:
     for group, strength in enumerate(strengths):
         own = tree.groups == group
         if own.any() and not own.all():
-            depth = np.median(cdist(tree.centres[own], tree.centres[~own]).min(axis=1))
+            depth = np.median(
+                scipy.spatial.distance.cdist(tree.centres[own], tree.centres[~own]).min(axis=1)
+            )
             slopes[group] = 4 * np.log(2 / max(1 - strength, DEEPEST_VALLEY)) / max(depth, 1e-9)
     return slopes
 
@@ -71,7 +73,10 @@ class Chances(Labeller):
     @cached_property
     def _pitches(self) -> list[np.float32]:
         """How far apart each tree's pieces are."""
-        gaps = (np.sort(cdist(tree.centres, tree.centres))[:, :2] for tree in self.assigner.trees)
+        gaps = (
+            np.sort(scipy.spatial.distance.cdist(tree.centres, tree.centres))[:, :2]
+            for tree in self.assigner.trees
+        )
         return [np.float32(np.median(own[:, -1]) + 1e-9) for own in gaps]
 
     def _group_chances(self, codes: np.ndarray, at: int) -> np.ndarray:

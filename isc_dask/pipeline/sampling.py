@@ -178,6 +178,7 @@ def draw_sample(backend: Backend, settings: Settings, past: Past | None = None) 
         n_levels = settings.n_levels[column]
         columns[column] = np.arange(float(n_levels)), np.ones(n_levels, np.int64)
     bins = binning.make_bins(columns, _fine_values(backend, columns, settings, past))
+    del columns, drawn  # of a wide table, these are larger than the sample
 
     def capped(rate: float) -> float:
         return min(rate, MOST_CELLS / n_columns / n_rows, 1.0)

@@ -14,6 +14,7 @@ from isc_dask.pipeline.ahead import find_with_trees_ahead
 from isc_dask.pipeline.sampling import Sampled, scoped
 from isc_dask.search.boxes.find import find_boxes
 from isc_dask.search.clusters import find_clusters
+from isc_dask.search.density import peaks
 from isc_dask.search.density.scope import Scope
 from isc_dask.search.nodes import Candidates
 from isc_dask.summaries import sample
@@ -60,6 +61,7 @@ def search(
             # A choice of windows must not decide which columns get a tree.
             unsteered = replace(scope, settings=settings.unsteered())
             own = find_boxes(rows, unsteered, found.table, found.seeds, start)
+        peaks.forget_windows()
         return regions, own
 
     if len(backend.sites) == 1 and backend.in_process:  # where a round costs nothing

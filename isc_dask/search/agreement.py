@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import block_diag
+import scipy
 from scipy.special import chdtri
 
 from isc_dask.kernels.connect import components
@@ -59,7 +59,7 @@ def _correlations(products: np.ndarray, owners: np.ndarray) -> tuple[np.ndarray,
         variances, axes = np.linalg.eigh(products[np.ix_(owners == at, owners == at)])
         kept = variances > variances[-1] / 1000
         whitenings.append(axes[:, kept] / np.sqrt(variances[kept]))
-    ranks, whitening = [one.shape[1] for one in whitenings], block_diag(*whitenings)
+    ranks, whitening = [one.shape[1] for one in whitenings], scipy.linalg.block_diag(*whitenings)
     return whitening.T @ products @ whitening, np.repeat(np.eye(len(ranks)), ranks, axis=0)
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.cluster.hierarchy import cut_tree, linkage
+import scipy
 
 from isc_dask.model.assigner import BoxTables, Tree
 from isc_dask.model.region import Region
@@ -49,7 +49,8 @@ def joined(boxes: list[Node], histograms: np.ndarray, n_clusters: int) -> list[N
         return boxes
     whole = histograms.sum(axis=0)
     ranks = histograms[live] * (whole.cumsum(axis=1) - whole / 2)
-    groups = cut_tree(linkage(ranks.sum(axis=2) / sizes[live, None], "ward"), n_clusters)[:, 0]
+    links = scipy.cluster.hierarchy.ward(ranks.sum(axis=2) / sizes[live, None])
+    groups = scipy.cluster.hierarchy.cut_tree(links, n_clusters)[:, 0]
     nodes = [replace(node, parents=(), reported=False) for node in boxes]
     for members in (live[groups == group].tolist() for group in range(n_clusters)):
         columns = tuple(dict.fromkeys(c for box in members for c in boxes[box].columns))

@@ -10,7 +10,7 @@ from isc_dask.kernels.count import gather_features
 from isc_dask.model.assigner import MISS, BoxTables
 from isc_dask.summaries.sample import Sample, count_groups, drawn
 
-TILE = 4096  # rows whose products of small whole numbers are exact in float32
+TILE = 1024  # rows, whose products of small whole numbers are exact in float32
 
 
 class BoxPicker:

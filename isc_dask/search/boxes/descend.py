@@ -23,7 +23,7 @@ FOLLOWS = 1.3  # times a bell's rows: a window that gains more holds the plateau
 PATIENCE = 6  # rounds without a new column after which an unsettled region is a slope
 MOST_STEPS = 12  # likewise, however many columns it gains
 MAX_REGIONS = 2_000
-BATCH_CELLS = 2**22  # of histograms asked for at once
+BATCH_CELLS = 2**21  # of histograms asked for at once
 
 
 @dataclass(frozen=True)
@@ -84,8 +84,8 @@ def descend(rows: Rows, scope: Scope, seeds: Iterable[Region]) -> tuple[list[Reg
         following: list[_Descent] = []
         for first in range(0, len(active), batch):
             descents = active[first : first + batch]
-            histograms = rows.ask(count_boxes, [descent.region.box for descent in descents])
-            going, done = _advance(descents, scope, histograms)
+            held = [descent.region.box for descent in descents]
+            going, done = _advance(descents, scope, rows.ask(count_boxes, held))
             settled += done
             for descent in going:
                 region, late = descent.region, step >= MOST_STEPS and not stepwise
@@ -147,11 +147,11 @@ def _advance(
             undescribed[at] = descent, unused, still
 
     if undescribed:
-        usable = np.array([unused for _, unused, _ in undescribed.values()])
-        least_z = scope.strict_z - GAMBLE
-        bumps = peaks.find_bumps(counts[list(undescribed)], scope.bins, least_z, 1, usable)[:, :, 0]
-        for found, (at, (descent, _, still)) in zip(bumps, undescribed.items(), strict=True):
-            if window := _dividing_window(descent, scope, counts[at], found):
+        usable = np.zeros(counts.shape[:2], bool)
+        usable[list(undescribed)] = [unused for _, unused, _ in undescribed.values()]
+        bumps = peaks.find_bumps(counts, scope.bins, scope.strict_z - GAMBLE, 1, usable)[:, :, 0]
+        for at, (descent, _, still) in undescribed.items():
+            if window := _dividing_window(descent, scope, counts[at], bumps[at]):
                 going.append(descent.extended((window,)))
             elif still:
                 settled.append(descent.region)

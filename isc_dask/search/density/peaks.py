@@ -11,7 +11,7 @@ from isc_dask.kernels.threads import on_threads
 from isc_dask.model.bins import Bins
 
 VALLEY_DEPTH = 0.7  # two equal bells have a valley this deep when they are 3 deviations apart
-COLUMNS_AT_ONCE = 256
+COLUMNS_AT_ONCE = 64
 REMEMBERED_COLUMNS = 8192  # a column's windows take 70 kB
 
 
@@ -35,6 +35,7 @@ def find_bumps(
     least_z: float,
     wanted: int = 1,
     usable: np.ndarray | None = None,
+    remember: bool = True,
 ) -> np.ndarray:
     """(regions, columns, wanted, [z, start, stop, rows, rows of the plateau]); z is 0 for none."""
     found, known = np.zeros((*counts.shape[:2], wanted, 5)), _flanked(bins)
@@ -43,7 +44,7 @@ def find_bumps(
     def scan_columns(some: slice) -> None:
         first = some.start
         windows = known.get(first) or scan.flank_windows(bins.edges[some], bins.n_bins[some])
-        if first < REMEMBERED_COLUMNS:
+        if remember and first < REMEMBERED_COLUMNS:
             known[first] = windows
         scan.find_bumps(counts, usable, first, *windows, least_z, found)
 

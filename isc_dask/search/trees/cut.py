@@ -5,8 +5,7 @@ from functools import partial
 from itertools import chain
 
 import numpy as np
-from scipy.cluster import hierarchy
-from scipy.spatial.distance import squareform
+import scipy
 
 from isc_dask.kernels.mixture import nearest_bells, weight_between
 from isc_dask.kernels.threads import on_threads
@@ -84,9 +83,9 @@ def majority(
     graph: Graph, together: np.ndarray, cores: np.ndarray, n_groups: int | None
 ) -> np.ndarray:
     """The groups whose pieces most votes put `together`, or else the `n_groups` most like that."""
-    sizes = graph.pieces.sizes
+    sizes, hierarchy = graph.pieces.sizes, scipy.cluster.hierarchy
     distances = (1 - together).clip(min=0) + (not n_groups) * (cores[:, None] != cores)
-    links = hierarchy.linkage(squareform(distances, checks=False), "average")
+    links = hierarchy.linkage(scipy.spatial.distance.squareform(distances, checks=False), "average")
     groups = hierarchy.fcluster(links, 0.45, "distance") - 1
     rows = np.bincount(groups, sizes)
     if n_groups:

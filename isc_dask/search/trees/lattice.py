@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy
 
 from isc_dask.search.trees.pieces import Graph
 from isc_dask.search.trees.space import View
@@ -15,7 +15,7 @@ def blurred(view: View, graph: Graph) -> Graph:
     """With the links that rows would make if each were spread as far as its ties hide."""
     pieces = graph.pieces
     places = pieces.centres / np.sqrt(view.blur(pieces.centres))
-    moves = pieces.sizes * np.exp(-cdist(places, places, "sqeuclidean") / 2)
+    moves = pieces.sizes * np.exp(-scipy.spatial.distance.cdist(places, places, "sqeuclidean") / 2)
     moves /= moves.sum(axis=1, keepdims=True)
     links = moves.T @ graph.links @ moves
     links = (links + links.T) / 2

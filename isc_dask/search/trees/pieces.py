@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy
 
 from isc_dask.kernels.pieces import MOST_LINKS, PIECE_BITS, WHOLE
 from isc_dask.search.trees.space import View
@@ -48,7 +48,7 @@ class Pieces:
 
     @cached_property
     def gaps(self) -> np.ndarray:
-        return cdist(self.centres, self.centres) + FINE_GRID**-2.0
+        return scipy.spatial.distance.cdist(self.centres, self.centres) + FINE_GRID**-2.0
 
     def isolated(self) -> bool:
         """Whether over a tenth of the pieces could be divided, and have no other near them."""
