@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import real_tables
 from sklearn.cluster import KMeans
 from sklearn.impute import SimpleImputer
 from sklearn.metrics import adjusted_rand_score, roc_auc_score
@@ -22,9 +23,7 @@ RETURNED = 0.75  # Jaccard's index at which a cluster has come back
 
 def measure(path: Path, rng: np.random.Generator) -> tuple[dict[str, float], list[tuple]]:
     """A table's figures, and for each label its stability and whether it returns on 90%."""
-    frame = pd.read_csv(path)
-    label = frame.pop("label")
-    X, y = frame.to_numpy(float), np.where(label == -1, -1, pd.factorize(label)[0])
+    X, y = real_tables.read(path)
     model, kept, k = ISC().fit(X), rng.random(len(X)) < 0.9, y.max() + 1
     first, second = model.labels_[kept], ISC().fit_predict(X[kept])
     scaled = scale(SimpleImputer().fit_transform(X))
@@ -46,7 +45,7 @@ def main() -> None:
     for folder in parser.parse_args().folders:
         paths, rng = sorted(folder.glob("*.csv*")), np.random.default_rng(0)
         rows, labels = zip(*(measure(path, rng) for path in paths), strict=True)
-        table = pd.DataFrame(rows, index=[path.name.split(".")[0] for path in paths])
+        table = pd.DataFrame(rows, index=list(map(real_tables.name, paths)))
         means = {"even": table[::2].mean(), "odd": table[1::2].mean(), "mean": table.mean()}
         print(pd.concat([table, pd.DataFrame(means).T]).round(3).to_string())
         stability, returned = np.array([one for own in labels for one in own]).T

@@ -4,32 +4,53 @@ import importlib.util
 import re
 import shutil
 import subprocess
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from measuring import timed
-from sklearn.cluster import HDBSCAN
 from sklearn.impute import SimpleImputer
+from sklearn.neighbors import kneighbors_graph
 from sklearn.preprocessing import scale
 
 ELKI = Path("/usr/share/java/elki.jar")
 HAS_ELKI = ELKI.exists() and bool(shutil.which("java"))
-MOST_HDBSCAN_ROWS = 35_000  # scikit-learn's takes minutes on more
+WARMING_ROWS = 5000  # with fewer, a peer takes other paths and leaves some code uncompiled
 
 
-def hdbscans(X: np.ndarray) -> dict[str, tuple[float, np.ndarray]]:
-    """On scaled columns."""
-    scaled = np.ascontiguousarray(scale(SimpleImputer().fit_transform(X.astype(np.float64))))
-    rivals: dict[str, Callable[[np.ndarray], np.ndarray]] = {}
-    if len(X) <= MOST_HDBSCAN_ROWS:
-        rivals["HDBSCAN"] = HDBSCAN(min_cluster_size=15, copy=True).fit_predict
-    if importlib.util.find_spec("fast_hdbscan"):
-        import fast_hdbscan
+def _fast_hdbscan(X: np.ndarray) -> np.ndarray:
+    import fast_hdbscan
 
-        rivals["fast_hdbscan"] = fast_hdbscan.HDBSCAN(min_cluster_size=15).fit_predict
-        rivals["fast_hdbscan"](scaled)  # all rows: a part of them leaves some code uncompiled
-    return {name: timed(lambda run=run: run(scaled)) for name, run in rivals.items()}
+    return fast_hdbscan.HDBSCAN(min_cluster_size=15).fit_predict(X)
+
+
+def _evoc(X: np.ndarray) -> np.ndarray:
+    import evoc
+
+    return evoc.EVoC().fit_predict(X.astype(np.float32))
+
+
+def _leiden(X: np.ndarray) -> np.ndarray:
+    """On the graph of 15 neighbours, with the two passes that scanpy advises."""
+    import igraph
+
+    graph = igraph.Graph(len(X), np.transpose(kneighbors_graph(X, 15, n_jobs=-1).nonzero()))
+    return np.array(graph.simplify().community_leiden("modularity", n_iterations=2).membership)
+
+
+WITHOUT_K = {"fast_hdbscan": _fast_hdbscan, "evoc": _evoc, "igraph": _leiden}
+
+
+def without_k(X: np.ndarray) -> dict[str, tuple[float, np.ndarray]]:
+    """Those that need no number of clusters, on scaled columns and once they are compiled."""
+    scaled, runs = np.ascontiguousarray(scale(SimpleImputer().fit_transform(X.astype(float)))), {}
+    for package, run in WITHOUT_K.items():
+        if importlib.util.find_spec(package):
+            run(scaled[:WARMING_ROWS])
+            runs[run.__name__.lstrip("_")] = timed(partial(run, scaled))
+    if not runs:
+        raise SystemExit("No peer is installed: pip install '.[bench]'")
+    return runs
 
 
 def proclus(X: np.ndarray, n_clusters: int, folder: Path) -> tuple[float, np.ndarray]:

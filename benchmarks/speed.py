@@ -1,10 +1,9 @@
-"""Time every job through every interface, beside its peers, in one run.
+"""Time every job through every interface on planted tables, beside its peers, in one run.
 
-    python benchmarks/speed.py [CASE ...] [--real FOLDER] [--seed N] [--output FILE.csv]
+    python benchmarks/speed.py [CASE ...] [--seed N] [--output FILE.csv]
 
-Each case prints its figures and whether the targets hold. FOLDER holds CSV files with a `label`
-column, in which -1 is a row that nobody labelled. With --scale, targets may not hold. The peers
-come from `pip install '.[bench]'` and Debian's package `elki`.
+Each case prints its figures and whether the targets hold. With --scale, targets may not hold. The
+peers come from `pip install '.[bench]'` and Debian's package `elki`.
 """
 
 import argparse
@@ -20,9 +19,9 @@ import interfaces
 import numpy as np
 import pandas as pd
 import peers
-from measuring import Figure, median_seconds, process, timed
+from measuring import Figure, local_cluster, median_seconds, process, timed
 from sklearn.cluster import KMeans
-from sklearn.datasets import load_sample_image
+from sklearn.datasets import load_sample_image, make_blobs
 
 from isc_dask import ISC
 from isc_dask.datasets import make_subspace_clusters
@@ -108,12 +107,12 @@ def _targets(name: str, frame: pd.DataFrame, n_rows: int) -> Iterator[Figure]:
     seconds = frame.pivot_table("seconds", "interface", "job")
     in_memory = seconds[seconds.index.str.startswith(interfaces.IN_MEMORY)]
     fits = frame[(frame.job == "fit") & frame.interface.isin(in_memory.index)]
-    tall = name == "tall"
+    tall, large = name == "tall", name in ("tall", "wide")
     yield Figure("exact over default, worst", (seconds.exact / seconds.fit).max(), most=2)
     spread = in_memory.fit.max() / in_memory.fit.min()
     yield Figure("in memory: slowest fit over fastest", spread, most=1.5 if tall else None)
     extra = (fits["peak MB"] / fits["input MB"]).max()
-    yield Figure("in memory: extra memory over input, worst", extra, most=0.5 if tall else None)
+    yield Figure("in memory: extra memory over input, worst", extra, most=0.5 if large else None)
     rate = n_rows / in_memory.predict.max() / 1e6
     yield Figure("in memory: million rows predicted a second, worst", rate, 15 if tall else None)
 
@@ -132,7 +131,7 @@ def startup(options: argparse.Namespace, folder: Path) -> Iterator[Figure]:
     pd.DataFrame(planted("small", options)[0]).add_prefix("x").to_csv(folder / "a.csv", index=False)
     for name, arguments, most in (
         ("isc-dask --help", ["--help"], None),
-        ("isc-dask fit on a CSV of 2,000 x 20", ["fit", folder / "a.csv"], 3),
+        ("isc-dask fit on a CSV of 2,000 x 20", ["fit", folder / "a.csv"], 1),
     ):
         times = [process("-m", "isc_dask", *arguments)[0] for _ in range(5)]
         yield Figure(f"{name}: seconds", statistics.median(times), most=most)
@@ -141,43 +140,56 @@ def startup(options: argparse.Namespace, folder: Path) -> Iterator[Figure]:
     yield Figure("compiling the kernels: seconds", cold - warm)
 
 
+def scoring(options: argparse.Namespace, folder: Path) -> Iterator[Figure]:
+    """Million rows a second through a tree of 20 groups in 30 columns."""
+    n_rows = max(int(1e6 * options.scale), 2000)
+    X = make_blobs(n_rows, 30, centers=20, cluster_std=4, random_state=options.seed)[0].astype("f4")
+    model = ISC().fit(X)
+    yield Figure("labels", model.labels_.max() + 1, 20)
+    for job, least in ("predict", 5), ("predict_proba", 2), ("score_samples", 2):
+        yield Figure(job, n_rows / 1e6 / median_seconds(partial(getattr(model, job), X)), least)
+
+
+def workers(options: argparse.Namespace, folder: Path) -> Iterator[Figure]:
+    """Two workers that hold the planted table, and KMeans, in turns."""
+    ratios = []
+    with local_cluster(2) as client:
+        for repeat in range(7):
+            X = planted("tall", options, repeat)[0]
+            halves = client.scatter(np.array_split(X, 2))
+            blocks = [
+                da.from_delayed(half, own.shape, X.dtype)
+                for half, own in zip(halves, np.array_split(X, 2), strict=True)
+            ]
+            ours = timed(partial(labels, da.concatenate(blocks)))[0]
+            ratios.append(timed(partial(KMeans(10, random_state=repeat).fit, X))[0] / ours)
+    yield Figure("times KMeans' speed", np.median(ratios), 4)
+
+
 def others(options: argparse.Namespace, folder: Path) -> Iterator[Figure]:
-    """Density-based and subspace peers, with their quality beside their time."""
-    tables = {"planted": tuple(one[:10_000] for one in planted("medium", options))}
-    for path in sorted(options.real.glob("*.csv*")) if options.real else []:
-        if len(frame := pd.read_csv(path)) > 20_000:
-            label = frame.pop("label")
-            y = np.where(label == -1, -1, pd.factorize(label)[0])
-            tables[path.name.split(".")[0]] = frame.to_numpy(float), y
-    for name, (X, y) in tables.items():
-        known = (y >= 0) | (name == "planted")
-        targets = {} if name == "planted" else {"fast_hdbscan": 2}
-        yield from _beside(name, X, y, known, peers.hdbscans(X), targets)
+    """Density-based and subspace peers on planted tables, with their quality beside their time."""
+    X, y = (one[:10_000] for one in planted("medium", options))
+    yield from _beside(X, y, peers.without_k(X), 10)
     if peers.HAS_ELKI:
         X, y = planted("tall", options)
-        rivals = {"PROCLUS": peers.proclus(X, SHAPES["tall"][2], folder)}
-        yield from _beside("planted", X, y, slice(None), rivals, {"PROCLUS": 50})
+        yield from _beside(X, y, {"PROCLUS": peers.proclus(X, SHAPES["tall"][2], folder)}, 50)
 
 
-def _beside(name, X, y, known, rivals, targets) -> Iterator[Figure]:
-    score, ours = (
-        class_ari(y[known], labels(X)[known]),
-        median_seconds(partial(labels, X)),
-    )
-    yield Figure(f"{name}, {len(X):,} x {X.shape[1]}: ISC's seconds (ARI {score:.2f})", ours)
+def _beside(X: np.ndarray, y: np.ndarray, rivals: dict, least: float) -> Iterator[Figure]:
+    score, ours = class_ari(y, labels(X)), median_seconds(partial(labels, X))
+    yield Figure(f"{len(X):,} x {X.shape[1]}: ISC's seconds (ARI {score:.2f})", ours)
     for rival, (seconds, found) in rivals.items():
-        quality = f"{seconds:.3g} s, ARI {class_ari(y[known], found[known]):.2f}"
-        yield Figure(f"  times {rival}'s speed ({quality})", seconds / ours, targets.get(rival))
+        quality = f"{seconds:.3g} s, ARI {class_ari(y, found):.2f}"
+        yield Figure(f"  times {rival}'s speed ({quality})", seconds / ours, least)
 
 
-CASES = {case.__name__: case for case in (kmeans, jobs, startup, others)}
+CASES = {case.__name__: case for case in (kmeans, scoring, workers, jobs, startup, others)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     add = parser.add_argument
     add("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
-    add("--real", type=Path, metavar="FOLDER")
     add("--seed", type=int, default=2027)
     add("--scale", type=float, default=1.0, help="a factor on the tables' rows")
     add("--output", type=Path, help="write all figures of `jobs` to this CSV file")
