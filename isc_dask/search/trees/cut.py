@@ -118,11 +118,15 @@ def choose(
 def redrawn_levels(graph: Graph, groups: np.ndarray, figure: bool) -> np.ndarray:
     """As `vote`, over the unpolished levels with as many groups as these."""
     inside, n_groups = np.flatnonzero(groups >= 0), groups.max() + 1
-    core, levels = graph.only(inside), [groups.copy(), groups.copy()]
+    core, levels = graph.only(inside), np.array([groups, groups])
     least = np.bincount(groups[inside], core.pieces.sizes).min() / 2
-    for seed, level in enumerate(levels if 1 < n_groups < len(inside) else [], 1):
-        level[inside] = link(core, figure, redraw=seed).without_twigs(least).groups(n_groups)
-    return _together(levels, np.ones(len(levels)))
+
+    def redrawn(seed: int) -> np.ndarray:
+        return link(core, figure, redraw=seed).without_twigs(least).groups(n_groups)
+
+    if 1 < n_groups < len(inside):
+        levels[:, inside] = on_threads(redrawn, [1, 2])
+    return _together(list(levels), np.ones(len(levels)))
 
 
 def stability(graph: Graph, groups: np.ndarray, together: np.ndarray) -> np.ndarray:

@@ -78,8 +78,9 @@ class Graph:
         pieces, wanted = self.pieces, np.sqrt(self.pieces.sizes.sum())
         squares = pieces.gaps**2 + pieces.scatters
         n_near = min(int(wanted / pieces.sizes.min()) + 1, len(squares))
-        near = np.argpartition(squares, n_near - 1, axis=1)[:, :n_near]
-        near = np.take_along_axis(near, np.take_along_axis(squares, near, 1).argsort(axis=1), 1)
+        # Sorting is far quicker than argsort, so a piece's number rides in its square's last bits.
+        keys = squares.astype(np.float32).view(np.int32) & -MOST_PIECES
+        near = np.sort(keys | np.arange(len(keys), dtype=np.int32))[:, :n_near] % MOST_PIECES
         rows = np.diff(np.minimum(pieces.sizes[near].cumsum(axis=1), wanted), axis=1, prepend=0)
         mean_square = (rows * np.take_along_axis(squares, near, 1)).sum(axis=1) / wanted
         return -np.log(mean_square) * min(pieces.centres.shape[1], points.FIGURE_COLUMNS) / 2
