@@ -69,9 +69,11 @@ def test_clusters_print_as_a_tree_in_which_a_parent_is_no_label():
     clusters = (
         replace(first, parents=(), separated=False),
         replace(second, parents=(parent.id,), separated=True),
-        replace(parent, parents=(), separated=True, n_labelled=0, size=2900),
+        replace(parent, parents=(), separated=True, n_labelled=0, size=second.size),
     )
-    model.fitted_ = replace(model.fitted_, clusters=clusters)
+    within = np.eye(3, dtype=bool) | [[0, 0, 0], [0, 0, 1], [0, 0, 0]]
+    assigner = replace(model.fitted_.assigner, within=within.astype(bool))
+    model.fitted_ = replace(model.fitted_, clusters=clusters, assigner=assigner)
     lines = str(model).splitlines()[2:]
     assert [line.split()[0] for line in lines[:3]] == ["(2)", "1", "0"]
     assert ["+- " in line for line in lines[:3]] == [False, True, False]

@@ -109,9 +109,9 @@ def find_boxes(
 def _lumpy_columns(lumps: Sequence[Region], clear: Sequence[Region]) -> frozenset[int]:
     """Those of slopes and of boxes with no background, if such outnumber the `clear` boxes.
 
-    They would give box after box that a tree describes better.
+    They would give box after box that a tree describes better. A pure box counts as two.
     """
-    lumpy = len(lumps) > max(sum(region.quality**2 for region in clear), 1)
+    lumpy = len(lumps) > max(sum(2 * region.quality**4 for region in clear), 1)
     return frozenset[int]().union(*(lump.columns for lump in lumps if lumpy))
 
 
