@@ -12,7 +12,7 @@ from isc_dask.summaries.points import FIGURE_COLUMNS
 SURE = 5.0  # evidence for a valley that about 1 in 50 figures without one reaches
 EVIDENCE = 4.0  # will do for the others, once one valley is sure
 WIDE = 2.0  # radii that it must span in many columns, where real classes are full of lumps
-PIECE_ROWS = 12  # a piece of more rows is no more evidence
+PIECE_ROWS = 8  # a piece of more rows is no more evidence
 # In an affinity: of the density, so that cores form first, and of the sizes that it is divided by.
 FIGURE_POWERS, POWERS = (0.5, 1.0), (0.15, 0.8)
 
