@@ -22,7 +22,7 @@ def test_components_are_those_of_scipy(seed):
 
 
 def test_the_tree_joins_the_groups_of_highest_affinity(seed, monkeypatch):
-    monkeypatch.setattr(linkage, "FIGURE_POWERS", (0.0, 1.0))
+    monkeypatch.setattr(linkage, "DENSITY_POWER", 0.0)
     rng, n = np.random.default_rng(seed), 14
     pieces = Pieces(rng.uniform(3, 9, n), rng.normal(size=(n, 2)), np.ones((n, 2)))
     links = rng.random((n, n)) * (rng.random((n, n)) < 0.3) + np.eye(n, k=1)

@@ -19,7 +19,7 @@ MOST_OVERLAPPING = 44  # groups; beyond that, only valleys count
 BALANCE = 0.5  # weight of the groups' squared shares, against the links between groups
 APART, CROWDING = 3.15, 0.25  # the two nearest means cost so much for each deviation under that
 NEAR_TIE = 0.03  # a level that scores so much less than another has 1 / e of its vote
-REDRAWS = 8  # of the links, each of which gives a tree
+REDRAWS = 12  # of the links, each of which gives a tree
 
 
 def inside_share(graph: Graph, groups: np.ndarray) -> float:

@@ -13,8 +13,8 @@ SURE = 5.0  # evidence for a valley that about 1 in 50 figures without one reach
 EVIDENCE = 4.0  # will do for the others, once one valley is sure
 WIDE = 2.0  # radii that it must span in many columns, where real classes are full of lumps
 PIECE_ROWS = 8  # a piece of more rows is no more evidence
-# In an affinity: of the density, so that cores form first, and of the sizes that it is divided by.
-FIGURE_POWERS, POWERS = (0.5, 1.0), (0.15, 0.8)
+DENSITY_POWER = 0.5  # in a figure's affinities, so that cores form first
+SIZE_POWER = 0.8  # of the sizes that divide an affinity; in a figure it is 1
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def link(
     Any seed but 0 in `redraw` gives links such as other rows from the same source might make.
     """
     pieces, (a, b, weights) = graph.pieces, graph.linked
-    n, (of_density, of_sizes) = len(pieces.sizes), FIGURE_POWERS if figure else POWERS
+    n, of_sizes = len(pieces.sizes), 1.0 if figure else SIZE_POWER
     kinds = np.zeros(n, np.int64) if groups is None else groups.astype(np.int64)
     # In large pieces, how they happen to lie is a greater error than chance in their counts.
     scale = min(PIECE_ROWS / pieces.sizes.mean(), 1.0)
@@ -79,7 +79,7 @@ def link(
         weights *= np.random.default_rng(redraw).gamma(2, 0.5, len(a))
     links = np.zeros((len(a), tree.AFFINITY + 1))
     links[:, tree.WEIGHT], links[:, tree.APART] = weights, kinds[a] != kinds[b]
-    links[:, tree.DENSITY] = weights * (of_density * graph.link_densities)
+    links[:, tree.DENSITY] = weights * (DENSITY_POWER * graph.link_densities if figure else 0)
     links[:, tree.CURRENT] = weights / graph.lengths
     sizes, scatters = scale * pieces.sizes, pieces.scatters
     areas = scatters ** (min(pieces.centres.shape[1], FIGURE_COLUMNS) / 2)

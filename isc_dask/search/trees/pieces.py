@@ -74,7 +74,7 @@ class Graph:
 
     @cached_property
     def densities(self) -> np.ndarray:
-        """Log densities, from how far it is to the nearest √n of the n rows."""
+        """A figure's log densities, from how far it is to the nearest √n of the n rows."""
         pieces, wanted = self.pieces, np.sqrt(self.pieces.sizes.sum())
         squares = pieces.gaps**2 + pieces.scatters
         n_near = min(int(wanted / pieces.sizes.min()) + 1, len(squares))
@@ -83,7 +83,7 @@ class Graph:
         near = np.sort(keys | np.arange(len(keys), dtype=np.int32))[:, :n_near] % MOST_PIECES
         rows = np.diff(np.minimum(pieces.sizes[near].cumsum(axis=1), wanted), axis=1, prepend=0)
         mean_square = (rows * np.take_along_axis(squares, near, 1)).sum(axis=1) / wanted
-        return -np.log(mean_square) * min(pieces.centres.shape[1], points.FIGURE_COLUMNS) / 2
+        return -np.log(mean_square) * pieces.centres.shape[1] / 2
 
     @cached_property
     def linked(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
