@@ -61,8 +61,10 @@ class Bins:
     def signatures(self, histograms: np.ndarray | None = None) -> np.ndarray:
         """A number for each column that follows its values, and neither its place nor its units."""
         span = np.maximum(self.edges[:, -1:] - self.edges[:, :1], 1e-300)
-        numbers = np.rint(np.sin(1e3 * self.widths / span).sum(axis=1) * 1e3) / 1e3
-        return numbers if histograms is None else numbers + np.sin(histograms).sum(axis=1)
+        numbers = np.sin(1e3 * self.widths / span).sum(axis=1).round(6)
+        if histograms is None:
+            return numbers
+        return numbers + np.sin(histograms + np.arange(histograms.shape[1])).sum(axis=1)
 
     def code(self, column: int, value: float) -> int:
         return int(self.edges[column, 1 : self.n_bins[column]].searchsorted(value, "right"))
