@@ -65,6 +65,8 @@ def test_the_polish_is_expectation_maximisation(seed):
     rows, means, weights, _ = expected
     squares = [
         (weights[a] - weights[b]) @ (means[a] - means[b]) - n / rows[a] - n / rows[b]
-        for a, b in combinations(range(4), 2)
+        for a, b in combinations(range(3), 2)
     ]
-    assert mixture.nearest_bells(rows, means, weights) == pytest.approx(min(squares))
+    assert mixture.nearest_bells(rows, means, weights, np.array([0, 0, 0, 1])) == pytest.approx(
+        min(squares)
+    )

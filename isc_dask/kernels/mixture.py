@@ -89,12 +89,14 @@ def polish(
 
 
 @fused_kernel
-def nearest_bells(rows: np.ndarray, means: np.ndarray, weights: np.ndarray) -> float:
-    """The least squared distance in deviations between two means, less what chance gives."""
+def nearest_bells(
+    rows: np.ndarray, means: np.ndarray, weights: np.ndarray, kinds: np.ndarray
+) -> float:
+    """The least squared distance in deviations between two of a kind, less what chance gives."""
     least, n = np.inf, means.shape[1]
     for a in range(len(rows)):
         for b in range(a if rows[a] else 0):
-            square = -n / rows[a] - n / rows[b] if rows[b] else np.inf
+            square = -n / rows[a] - n / rows[b] if rows[b] and kinds[a] == kinds[b] else np.inf
             for at in range(n):
                 square += (weights[a, at] - weights[b, at]) * (means[a, at] - means[b, at])
             least = min(least, square)

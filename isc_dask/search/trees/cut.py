@@ -27,17 +27,21 @@ def inside_share(graph: Graph, groups: np.ndarray) -> float:
     return 1 - 2 * weight_between(*graph.linked, groups) / graph.weight
 
 
-def _polished_level(graph: Graph, groups: np.ndarray) -> tuple[np.ndarray, float]:
+def _polished_level(
+    graph: Graph, cores: np.ndarray, groups: np.ndarray
+) -> tuple[np.ndarray, float]:
     """The groups with straight borders, and their score.
 
     A good level keeps links inside its groups, has no group that is most of the table, and no two
-    that are close.
+    that are close within one of the `cores`, which valleys part.
     """
+    kinds = np.zeros(groups.max() + 1, np.int64)
+    kinds[groups] = cores
     mixture, groups = polish_pieces(graph, groups, STEPS)
     rows = np.bincount(groups, graph.pieces.sizes, len(mixture.sizes))
     if np.count_nonzero(rows) < 2:
         return groups, -1.0
-    square = nearest_bells(mixture.sizes * (rows > 0), mixture.means, mixture.weights)
+    square = nearest_bells(mixture.sizes * (rows > 0), mixture.means, mixture.weights, kinds)
     crowding = max(APART - max(square, 0) ** 0.5, 0)
     balance = rows @ rows / rows.sum() ** 2
     return groups, inside_share(graph, groups) - BALANCE * balance - CROWDING * crowding
@@ -51,7 +55,10 @@ def _scored_levels(
     fewest = max(cores.max() + 1, 2)
     most = max(min(MOST_OVERLAPPING, 1 + np.sum(linkage.sizes >= least)), fewest)
     counts = np.unique(np.geomspace(fewest, most, 24).round()[redraw % 2 :: 2].astype(int))
-    return [_polished_level(graph, linkage.groups(n)) for n in ([n_groups] if n_groups else counts)]
+    return [
+        _polished_level(graph, cores, linkage.groups(n))
+        for n in ([n_groups] if n_groups else counts)
+    ]
 
 
 def _together(levels: Sequence[np.ndarray], votes: np.ndarray) -> np.ndarray:
