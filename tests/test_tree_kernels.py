@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 from scipy.sparse.csgraph import connected_components
 from scipy.special import softmax
+from sklearn.isotonic import isotonic_regression
 
 from isc_dask.kernels import mixture
 from isc_dask.kernels.connect import components
+from isc_dask.kernels.isotonic import pool_to_rise
 from isc_dask.search.trees import linkage
 from isc_dask.search.trees.pieces import Graph, Pieces
 
@@ -67,6 +69,15 @@ def test_the_polish_is_expectation_maximisation(seed):
         (weights[a] - weights[b]) @ (means[a] - means[b]) - n / rows[a] - n / rows[b]
         for a, b in combinations(range(3), 2)
     ]
-    assert mixture.nearest_bells(rows, means, weights, np.array([0, 0, 0, 1])) == pytest.approx(
-        min(squares)
-    )
+    nearest = mixture.nearest_bells(rows, means, weights, np.full(4, 2.0), np.array([0, 0, 0, 1]))
+    assert nearest == pytest.approx(min(squares) / 2)
+    scatters = np.bincount(groups, sizes * (((centres - means[groups]) ** 2).sum(axis=1) + 1), 4)
+    own = mixture.sum_scatters(sizes, centres, np.ones(90), groups, means)
+    np.testing.assert_allclose(own, scatters)
+
+
+def test_pooled_densities_are_the_isotonic_regression(seed):
+    rows, widths = np.random.default_rng(seed).uniform(0.1, 1, (2, 3, 40))
+    for pooled, own, width in zip(pool_to_rise(rows, widths), rows, widths, strict=True):
+        expected = isotonic_regression(own / width, sample_weight=width)
+        np.testing.assert_allclose(pooled / width, expected)

@@ -89,17 +89,42 @@ def polish(
 
 
 @fused_kernel
+def sum_scatters(
+    sizes: np.ndarray,
+    centres: np.ndarray,
+    within: np.ndarray,
+    groups: np.ndarray,
+    means: np.ndarray,
+) -> np.ndarray:
+    """Each group's summed squares around its mean. A piece has its own mean square `within`."""
+    scatters = np.zeros(len(means))
+    for piece in range(len(sizes)):
+        square, group = within[piece], groups[piece]
+        for at in range(means.shape[1]):
+            square += (centres[piece, at] - means[group, at]) ** 2
+        scatters[group] += sizes[piece] * square
+    return scatters
+
+
+@fused_kernel
 def nearest_bells(
-    rows: np.ndarray, means: np.ndarray, weights: np.ndarray, kinds: np.ndarray
+    rows: np.ndarray,
+    means: np.ndarray,
+    weights: np.ndarray,
+    breadths: np.ndarray,
+    kinds: np.ndarray,
 ) -> float:
-    """The least squared distance in deviations between two of a kind, less what chance gives."""
+    """The least squared distance in deviations between two of a kind, less what chance gives.
+
+    `breadths` is each one's variance over the shared one. Two that are broader are nearer.
+    """
     least, n = np.inf, means.shape[1]
     for a in range(len(rows)):
         for b in range(a if rows[a] else 0):
             square = -n / rows[a] - n / rows[b] if rows[b] and kinds[a] == kinds[b] else np.inf
             for at in range(n):
                 square += (weights[a, at] - weights[b, at]) * (means[a, at] - means[b, at])
-            least = min(least, square)
+            least = min(least, square / max((breadths[a] + breadths[b]) / 2, 1))
     return least
 
 

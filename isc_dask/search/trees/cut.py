@@ -7,7 +7,7 @@ from itertools import chain
 import numpy as np
 import scipy
 
-from isc_dask.kernels.mixture import nearest_bells, weight_between
+from isc_dask.kernels.mixture import nearest_bells, sum_scatters, weight_between
 from isc_dask.kernels.threads import on_threads
 from isc_dask.search.trees.linkage import Linkage, link
 from isc_dask.search.trees.pieces import Graph
@@ -35,13 +35,16 @@ def _polished_level(
     A good level keeps links inside its groups, has no group that is most of the table, and no two
     that are close within one of the `cores`, which valleys part.
     """
-    kinds = np.zeros(groups.max() + 1, np.int64)
+    pieces, kinds = graph.pieces, np.zeros(groups.max() + 1, np.int64)
     kinds[groups] = cores
     mixture, groups = polish_pieces(graph, groups, STEPS)
-    rows = np.bincount(groups, graph.pieces.sizes, len(mixture.sizes))
+    rows = np.bincount(groups, pieces.sizes, len(mixture.sizes))
     if np.count_nonzero(rows) < 2:
         return groups, -1.0
-    square = nearest_bells(mixture.sizes * (rows > 0), mixture.means, mixture.weights, kinds)
+    scatters = sum_scatters(pieces.sizes, pieces.centres, pieces.scatters, groups, mixture.means)
+    breadths = scatters / np.maximum(rows, 1e-9) * (rows.sum() / scatters.sum())
+    present = mixture.sizes * (rows > 0)
+    square = nearest_bells(present, mixture.means, mixture.weights, breadths, kinds)
     crowding = max(APART - max(square, 0) ** 0.5, 0)
     balance = rows @ rows / rows.sum() ** 2
     return groups, inside_share(graph, groups) - BALANCE * balance - CROWDING * crowding

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
+from isc_dask.kernels.isotonic import pool_to_rise
 from isc_dask.model.assigner import Space
 from isc_dask.model.bins import Bins
 from isc_dask.summaries import points
@@ -55,6 +56,18 @@ class View:
         return np.broadcast_to(mean + GRID**-2.0, centres.shape)
 
 
+def _smooth_ranks(counts: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Each edge's rank, by the density's trends from either end.
+
+    Plain ranks would leap at a tight cluster, and tear apart any broad one that spans it.
+    """
+    rows, widths = counts + 1e-9, np.diff(edges, axis=1) + 1e-9
+    rows, widths = (one / one.sum(axis=1, keepdims=True) for one in (rows, widths))
+    falling = pool_to_rise(rows[:, ::-1].copy(), widths[:, ::-1].copy())[:, ::-1]
+    ranks = np.pad((pool_to_rise(rows, widths) + falling - widths).clip(0), ((0, 0), (1, 0)))
+    return ranks.cumsum(axis=1) / ranks.sum(axis=1, keepdims=True)
+
+
 def scaled_view(columns: np.ndarray, histograms: np.ndarray, bins: Bins) -> View:
     """A figure keeps its shape, in z-scores. In more columns, a value's rank is added to it, so
     that a skewed column's crowded end counts too.
@@ -77,8 +90,7 @@ def scaled_view(columns: np.ndarray, histograms: np.ndarray, bins: Bins) -> View
         edges = scale * (near_edges + np.arcsinh(np.arcsinh(edges - near_edges)))
     else:  # amid other values, a heap of one would push its neighbours apart
         ends = (bins.means <= least) | (bins.means >= most)
-        level = np.where(ends, counts, bins.level_spikes(histograms)) + 1e-9
-        ranks = np.pad(level.cumsum(axis=1) / level.sum(axis=1, keepdims=True), ((0, 0), (1, 0)))
+        ranks = _smooth_ranks(np.where(ends, counts, bins.level_spikes(histograms)), near_edges)
         places, edges = near + (ranks[:, 1:] + ranks[:, :-1]) / 2, near_edges + ranks
     centre = (shares * places).sum(axis=1, keepdims=True)
     coordinates = on_grid(places - centre, FINE_GRID if figure else GRID)
