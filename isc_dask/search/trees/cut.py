@@ -16,8 +16,8 @@ from isc_dask.search.trees.polish import STEPS, polish_pieces
 TWIG = 0.005  # share of the rows that is worth no group of its own, short of a valley
 SMALL = 0.2  # of an even share: with `n_clusters`, a smaller group is the last resort
 MOST_OVERLAPPING = 44  # groups; beyond that, only valleys count
-BALANCE = 0.5  # weight of the groups' squared shares, against the links between groups
-APART, CROWDING = 3.15, 0.25  # the two nearest means cost so much for each deviation under that
+BALANCE = 0.42  # weight of the groups' squared shares, against the links between groups
+APART, CROWDING = 3.25, 0.25  # the two nearest means cost so much for each deviation under that
 NEAR_TIE = 0.03  # a level that scores so much less than another has 1 / e of its vote
 REDRAWS = 12  # of the links, each of which gives a tree
 
