@@ -27,6 +27,24 @@ def correlated_groups(rng, n_rows=3000, n_columns=6, n_groups=3, distance=7):
     return distance * corners[y] + scatter, y
 
 
+def blobs(rng, centres, sizes, widths=1.0):
+    centres = np.asarray(centres, float)
+    y = np.repeat(np.arange(len(centres)), sizes)
+    return rng.normal(centres[y], np.broadcast_to(widths, len(centres))[y, None]), y
+
+
+def grid(side):
+    return 12 * np.indices((side, side)).reshape(2, -1).T
+
+
+def towns(rng):
+    X, y = blobs(rng, np.c_[[0, 1, 2, 9, 10, 18], [0, 1, 0, 3, 4, 2]], [500, *[60] * 5], 0.01)
+    legs = rng.integers(5, size=70)
+    ends = np.array([X[y == town].mean(axis=0) for town in range(6)])
+    travel = ends[legs] + rng.random((70, 1)) * (ends[legs + 1] - ends[legs])
+    return np.r_[X, travel], np.r_[y, np.full(70, -1)]
+
+
 def subspaces(model):
     return sorted(cluster.dimensions for cluster in model.clusters_)
 

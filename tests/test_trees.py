@@ -3,7 +3,16 @@
 import dask.array as da
 import numpy as np
 import pytest
-from figures import agreement, among_uniform, correlated_groups, planted, subspaces
+from figures import (
+    agreement,
+    among_uniform,
+    blobs,
+    correlated_groups,
+    grid,
+    planted,
+    subspaces,
+    towns,
+)
 from scipy.cluster.hierarchy import fcluster, is_valid_linkage
 from sklearn import datasets
 
@@ -17,16 +26,6 @@ def rng():
     return np.random.default_rng(0)
 
 
-def blobs(rng, centres, sizes, widths=1.0):
-    centres = np.asarray(centres, float)
-    y = np.repeat(np.arange(len(centres)), sizes)
-    return rng.normal(centres[y], np.broadcast_to(widths, len(centres))[y, None]), y
-
-
-def grid(side):
-    return 12 * np.indices((side, side)).reshape(2, -1).T
-
-
 def copies(rng):
     X, y = blobs(rng, 20 * np.eye(5), 400)
     return np.r_[X, np.tile(X[0], (5000, 1))], np.r_[y, np.zeros(5000, int)]
@@ -35,14 +34,6 @@ def copies(rng):
 def bursts(rng):
     y = np.repeat(np.arange(8), 200)
     return (1.7e9 + 9000 * y + rng.uniform(0, 0.5, len(y)))[:, None], y
-
-
-def towns(rng):
-    X, y = blobs(rng, np.c_[[0, 1, 2, 9, 10, 18], [0, 1, 0, 3, 4, 2]], [500, *[60] * 5], 0.01)
-    legs = rng.integers(5, size=70)
-    ends = np.array([X[y == town].mean(axis=0) for town in range(6)])
-    travel = ends[legs] + rng.random((70, 1)) * (ends[legs + 1] - ends[legs])
-    return np.r_[X, travel], np.r_[y, np.full(70, -1)]
 
 
 def band(rng):

@@ -6,10 +6,12 @@ from isc_dask.kernels.scan import excess_z
 from isc_dask.search.trees.pieces import FEWEST_ROWS, Graph
 
 THIN = 2.0  # the least fall in log density from a group's typical row to a background
-BACKGROUND_Z = 3.0
+BACKGROUND_Z = 3.0  # and a third of that if nothing else would explain the figure
 
 
-def without_background(graph: Graph, groups: np.ndarray) -> tuple[np.ndarray, float]:
+def without_background(
+    graph: Graph, groups: np.ndarray, least_z: float
+) -> tuple[np.ndarray, float]:
     """The groups with -1 for background, and its density over theirs.
 
     A tail, however heavy, has fewer rows at each lower level of density. A background has many
@@ -29,7 +31,7 @@ def without_background(graph: Graph, groups: np.ndarray) -> tuple[np.ndarray, fl
     falls = typical[groups] - levels
     order = falls.argsort()
     running = np.r_[0, pieces.sizes[order].cumsum()] / FEWEST_ROWS  # rows come in pieces
-    steps, best, border = np.arange(THIN / 2, falls.max(), THIN / 8), BACKGROUND_Z, np.inf
+    steps, best, border = np.arange(THIN / 2, falls.max(), THIN / 8), least_z, np.inf
     for width in (THIN / 2, THIN, 2 * THIN):
         held = np.diff(running[falls[order].searchsorted([steps, steps + width])], axis=0)[0]
         beyond = np.maximum.accumulate(held[::-1])[::-1]

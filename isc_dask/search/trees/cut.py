@@ -152,4 +152,5 @@ def widest_gap(graph: Graph, linkage: Linkage) -> np.ndarray:
     linkage = linkage.without_twigs(least)
     heights = linkage.heights[linkage.sizes >= least][::-1][:MOST_OVERLAPPING]
     heights = np.minimum.accumulate(heights.clip(max=30))
-    return linkage.groups(2 + int(np.argmax(-np.diff(heights))) if len(heights) > 1 else 2)
+    spans = -np.diff(heights) / np.arange(1, len(heights)) ** 0.5  # of many, one is long by chance
+    return linkage.groups(2 + int(spans.argmax()) if len(spans) else 2)

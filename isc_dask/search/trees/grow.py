@@ -7,7 +7,7 @@ import numpy as np
 from isc_dask.model.assigner import Tree
 from isc_dask.search.trees import cut, polish
 from isc_dask.search.trees.axes import across_an_axis
-from isc_dask.search.trees.background import without_background
+from isc_dask.search.trees.background import BACKGROUND_Z, without_background
 from isc_dask.search.trees.bell import one_bell_explains
 from isc_dask.search.trees.lattice import blurred
 from isc_dask.search.trees.leaves import kept_tree
@@ -52,10 +52,9 @@ def divide(
         groups = linkage.without_twigs(small, not view.is_figure).groups(n_groups)
     else:
         groups = linkage.groups(linkage.n_parted)
+    least_z = BACKGROUND_Z if noisy and view.is_figure and not n_groups else np.inf
     if view.is_figure or n_groups == 1 or _curved(graph, linkage, groups):
-        division = _in_pieces(
-            view, graph, linkage, groups, noisy and view.is_figure and not n_groups
-        )
+        division = _in_pieces(view, graph, linkage, groups, least_z)
     else:
         groups, together = cut.choose(graph, linkage, groups, n_groups)
         mixture = polish.polish_pieces(graph, groups, 1)[0]
@@ -63,13 +62,15 @@ def divide(
         division = (
             _with_borders(view, graph, linkage, *polished, together)
             if polished
-            else _in_pieces(view, graph, linkage, groups, False)
+            else _in_pieces(view, graph, linkage, groups)
         )
     if n_groups or division.separated.any():
         return division
     if not (yield from one_bell_explains(view.columns, histograms, unsure)):
         if view.is_figure:
-            return _in_pieces(view, graph, linkage, cut.widest_gap(graph, linkage), False)
+            if (division := _in_pieces(view, graph, linkage, groups, least_z / 3)).separated.any():
+                return division
+            return _in_pieces(view, graph, linkage, cut.widest_gap(graph, linkage))
         return division if len(division.separated) > 1 else None
     if view.is_figure or not (gap := (yield from across_an_axis(graph))):
         return None
@@ -114,12 +115,12 @@ def _parted(linkage: Linkage, groups: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 
 def _in_pieces(
-    view: View, graph: Graph, linkage: Linkage, groups: np.ndarray, noisy: bool
+    view: View, graph: Graph, linkage: Linkage, groups: np.ndarray, least_z: float = np.inf
 ) -> Division:
-    """Groups of any shape. If they may be `noisy`, a background is taken out of them."""
+    """Groups of any shape, less a background that passes `least_z`."""
     valleys, separated = _parted(linkage, groups)
-    if noisy:
-        before, (groups, ratio) = groups, without_background(graph, groups)
+    if least_z < np.inf:
+        before, (groups, ratio) = groups, without_background(graph, groups, least_z)
         if ratio < 1:
             valleys = np.where(separated, valleys, ratio)[np.unique(before[groups >= 0])]
             # The background may have bridged a valley. Without it, all true ones are plain.
