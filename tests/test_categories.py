@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from sklearn.metrics import adjusted_rand_score
+from figures import agreement
 
 from isc_dask import ISC, read_table
 from isc_dask.cli import main
@@ -46,7 +46,7 @@ def test_categories_alone_make_clusters(n_rows, n_clusters):
     frame, y = customers(n_rows)
     model = ISC(n_clusters=n_clusters).fit(frame.drop(columns="tenure"))
     assert len(model.clusters_) == 3
-    assert adjusted_rand_score(y, model.labels_) > 0.93
+    assert agreement(model.labels_, y) > 0.93
 
 
 def test_categories_that_do_not_agree_make_none():
@@ -71,7 +71,7 @@ def test_a_few_categories_do_not_cut_across_the_groups_of_numbers(n_clusters):
     y, sex = rng.integers(3, size=600), rng.integers(2, size=600)
     numbers = 7 * np.eye(4)[y] + rng.normal(size=(600, 4)) + sex[:, None]
     frame = pd.DataFrame(numbers).add_prefix("x").assign(sex=LETTERS[sex], home=LETTERS[y // 2])
-    assert adjusted_rand_score(y, ISC(n_clusters=n_clusters).fit(frame).labels_) > 0.95
+    assert agreement(ISC(n_clusters=n_clusters).fit(frame).labels_, y) > 0.95
 
 
 def _arff(frame, path):
@@ -218,7 +218,7 @@ def test_later_batches_may_bring_new_levels():
         model.partial_fit(frame[start : start + 600])
     assert model.fitted_.reading.levels["payment"][-1] == ("voucher",)
     assert model.fitted_.n_rows == 2400
-    assert adjusted_rand_score(y, model.predict(frame)) > 0.9
+    assert agreement(model.predict(frame), y) > 0.9
 
 
 def test_alignment_leaves_levels_alone():
@@ -226,7 +226,7 @@ def test_alignment_leaves_levels_alone():
     other = frame[600:].assign(tenure=frame["tenure"][600:] + 100)
     model = ISC(align_sites=True).fit({"a": frame[:600], "b": other})
     assert (model.fitted_.alignment.scales[:, :-1] == 1).all()
-    assert adjusted_rand_score(y, model.labels_) > 0.9
+    assert agreement(model.labels_, y) > 0.9
     levels = model.profile(by_site=True)["level"]["contract"]
     assert levels["a"][0] == levels["b"][0]
 

@@ -7,8 +7,8 @@ import flowio
 import numpy as np
 import pandas as pd
 import pytest
+from figures import agreement
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.metrics import adjusted_rand_score
 
 from isc_dask import ISC, Stepper, plots, read_table
 from isc_dask.cli import main
@@ -207,7 +207,7 @@ def test_the_scale_is_applied_once_whatever_the_rows_come_in(save, tmp_path):
     table = read_table(save(tube()))
     units = values_of(table)
     model = ISC().fit(table)
-    assert adjusted_rand_score(KINDS, model.labels_) > 0.9
+    assert agreement(model.labels_, KINDS) > 0.9
     model.save(tmp_path / "model")
     reading = ISC.load(tmp_path / "model").fitted_.reading
     assert reading == table.reading == Reading.from_record(json.loads(json.dumps(reading.record())))

@@ -7,7 +7,7 @@ from nbclient import NotebookClient
 FOLDER = Path(__file__).parents[1] / "notebooks"
 # Run after each notebook's last cell, to hold it to what its text claims.
 CLAIMS = {
-    "1_quick_start": "assert adjusted_rand_score(y, model.labels_) > 0.95",
+    "1_quick_start": "assert class_ari(y, model.labels_) > 0.95",
     "2_level_by_level": "assert len(model.clusters_) == 3 and explorer.image.value",
     "3_sites": """
 assert len(model.clusters_) == 4

@@ -7,10 +7,9 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
-from figures import correlated_groups
+from figures import agreement, correlated_groups
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_digits, make_moons
-from sklearn.metrics import adjusted_rand_score
 
 from isc_dask import ISC
 from isc_dask.backends.placement import SiteError
@@ -84,7 +83,7 @@ def test_shifted_sites_are_noted_and_can_be_aligned():
     assert follows_sites(ISC().fit(sites))
     model = ISC(align_sites=True).fit(sites)
     assert not follows_sites(model)
-    assert adjusted_rand_score(y, model.labels_) > 0.95
+    assert agreement(model.labels_, y) > 0.95
     assert_array_equal(model.predict(sites["b"], site="b"), model.labels_[3000:6000])
     with pytest.raises(ValueError, match="one of 'a', 'b'"):
         model.predict(sites["b"])
@@ -112,7 +111,7 @@ def test_a_new_site_is_aligned_to_the_earlier_ones():
     sites = shifted(5)
     last = sites.pop("e")
     model = ISC(align_sites=True).fit(sites).partial_fit({"e": last})
-    assert adjusted_rand_score(y[-3000:], model.labels_) > 0.9
+    assert agreement(model.labels_, y[-3000:]) > 0.9
     assert set(model.fitted_.alignment.sites) == set("abcde")
 
 

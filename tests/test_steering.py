@@ -2,6 +2,7 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
+from figures import agreement
 from sklearn.cluster import DBSCAN
 from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
@@ -93,7 +94,7 @@ def test_sound_values_find_the_planted_clusters(table, params):
     X, y, planted = table
     model = ISC(**params).fit(X)
     assert sorted(c.dimensions for c in model.clusters_) == sorted(p.dimensions for p in planted)
-    assert adjusted_rand_score(y, model.labels_) > 0.9
+    assert agreement(model.labels_, y) > 0.9
 
 
 def test_each_level_has_its_own_values(table):
@@ -130,7 +131,7 @@ def test_an_excluded_column_is_in_no_cluster(table):
     model = ISC(exclude={1: list(banned)}).fit(X)
     expected = [tuple(sorted(set(p.dimensions) - banned)) for p in planted]
     assert sorted(c.dimensions for c in model.clusters_) == sorted(expected)
-    assert adjusted_rand_score(y, model.labels_) > 0.95
+    assert agreement(model.labels_, y) > 0.95
 
 
 def test_exclusion_starts_at_its_level(table):
@@ -274,7 +275,7 @@ def test_dbscans_clusters_in_one_column_are_reported_beside_automatic_columns(ot
 def test_a_choice_in_one_column_leaves_the_others_working(eps, min_samples, n_clusters):
     X, y = make_blobs(1200, centers=8 * np.eye(4), random_state=0)
     model = ISC(n_clusters=n_clusters, eps={0: eps}, min_samples={0: min_samples}).fit(X)
-    assert adjusted_rand_score(y, model.labels_) > 0.95
+    assert agreement(model.labels_, y) > 0.95
 
 
 def test_the_windows_of_an_included_column_decide_the_labels():

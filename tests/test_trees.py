@@ -190,3 +190,23 @@ def test_a_ceiling_that_is_reached_is_said(rng, monkeypatch):
 def test_chance_gaps_in_one_column_part_nothing(n_rows, rng):
     invented = [bool(ISC().fit(rng.random((n_rows, 1))).clusters_) for _ in range(10)]
     assert sum(invented) <= 1
+
+
+def test_a_box_that_half_hides_is_listed_before_the_overlapping_groups_around_it(rng):
+    X = rng.normal(size=(7000, 6)) + rng.standard_t(3, (7000, 1))
+    X[:3000, 3:] += np.array([2, -2, 2])
+    X[-900:, :3] = rng.normal([0.3, -0.3, 0], 0.05, (900, 3))
+    model = ISC().fit(X)
+    first = int(str(model).splitlines()[2].split()[0])
+    assert first > 0 and model.clusters_[first].dimensions == (0, 1, 2)
+    assert (model.labels_[-900:] == first).mean() > 0.9
+
+
+def test_a_box_among_more_that_do_not_stay_is_reported_but_takes_no_label(rng):
+    X, _ = correlated_groups(rng, 9000, distance=4)
+    X[:1000, :3] = rng.normal(np.median(X[:, :3], axis=0), 0.05, (1000, 3))
+    X[:1000, 3:] += 1.2
+    for at in (1000, 2000):  # cores, which are tight in every column
+        X[at : at + 1000] = rng.normal(X[at], 0.08, (1000, 6))
+    boxes = [c for c in ISC().fit(X).clusters_ if c.dimensions == (0, 1, 2) and c.size < 1100]
+    assert [(box.size > 900, box.n_labelled) for box in boxes] == [(True, 0)]
