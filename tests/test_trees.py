@@ -202,7 +202,8 @@ def test_a_box_that_half_hides_is_listed_before_the_overlapping_groups_around_it
     assert (model.labels_[-900:] == first).mean() > 0.9
 
 
-def test_a_box_among_more_that_do_not_stay_is_reported_but_takes_no_label(rng):
+def test_a_box_among_more_that_do_not_stay_is_reported_but_takes_no_label():
+    rng = np.random.default_rng(4)
     X, _ = correlated_groups(rng, 9000, distance=4)
     X[:1000, :3] = rng.normal(np.median(X[:, :3], axis=0), 0.05, (1000, 3))
     X[:1000, 3:] += 1.2
