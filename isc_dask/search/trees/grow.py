@@ -17,7 +17,7 @@ from isc_dask.search.trees.space import View
 from isc_dask.summaries.points import GroupSums
 from isc_dask.summaries.rows import Inquiry
 
-FEW, FAINT = 7, 4.6  # among so few groups, a valley with less evidence is likely to be chance
+FEW, FAINT = 7, 5.2  # among so few groups, a valley with less evidence is likely to be chance
 STRAIGHT = 0.05  # share of the links that straight borders may cut, beyond those across valleys
 
 
