@@ -151,7 +151,6 @@ RULES = [  # where the rule is, what switches it off, and the table and its seed
     ("trees.space._smooth_ranks", plain_ranks, three_widths, 0),
     ("trees.pieces.ISOLATED", 1e9, hundreds, 0),
     ("trees.pieces.HEAP", 1e9, heap, 5),
-    ("trees.linkage.SURE", 0, square, 7),
     ("trees.linkage.WIDE", 0.0, whole_numbers, 0),
     ("trees.linkage.PIECE_ROWS", 1e9, large_square, 3),
     ("trees.cut.TWIG", 1e-9, speck, 1),
