@@ -15,7 +15,6 @@ from sklearn.preprocessing import scale
 
 ELKI = Path("/usr/share/java/elki.jar")
 HAS_ELKI = ELKI.exists() and bool(shutil.which("java"))
-WARMING_ROWS = 5000  # with fewer, a peer takes other paths and leaves some code uncompiled
 
 
 def _fast_hdbscan(X: np.ndarray) -> np.ndarray:
@@ -46,7 +45,7 @@ def without_k(X: np.ndarray) -> dict[str, tuple[float, np.ndarray]]:
     scaled, runs = np.ascontiguousarray(scale(SimpleImputer().fit_transform(X.astype(float)))), {}
     for package, run in WITHOUT_K.items():
         if importlib.util.find_spec(package):
-            run(scaled[:WARMING_ROWS])
+            run(scaled)  # with fewer rows, a peer takes other paths and leaves code uncompiled
             runs[run.__name__.lstrip("_")] = timed(partial(run, scaled))
     if not runs:
         raise SystemExit("No peer is installed: pip install '.[bench]'")

@@ -15,6 +15,7 @@ DEEP = 0.2  # of the lower peak: such a valley needs no other evidence
 PEAK = 1.5  # radii from the border within which a group must show its peak
 CERTAIN = 3.5  # a larger z says no more, and must not outvote a gap that is very narrow
 DEPTH = 0.9  # of the lower peak, that a valley must be under
+RARITY = 0.25  # less evidence, for each e-fold by which the smaller group is under all rows
 UNLINKED, PARTED = -1e3, -1e6  # added to affinities, to order the kinds of join
 
 # The columns of `links`: weight, that times log density, that over length, and whether it is cut.
@@ -221,8 +222,9 @@ def join_pieces(
     owners, following, pieces = np.zeros(n, np.int64), np.zeros(n, np.int64), np.zeros(n, np.int64)
     # A link is never above the `tops` of both of its ends, which are put right only when chosen.
     tops, best = np.zeros(n), np.zeros(n, np.int64)
+    n_rows = 0.0
     for a in range(n):
-        owners[a], following[a] = a, -1
+        owners[a], following[a], n_rows = a, -1, n_rows + groups[a, ROWS]
     n_joins, complete, rated = 0, False, False
     while n_joins < n - 1:
         for a in range(0 if rated else n):
@@ -268,6 +270,8 @@ def join_pieces(
         wide = 2 * gap**2 >= least_gap**2 * (one[SCATTER] + two[SCATTER])
         if wide and not links[link, APART] and groups[smaller, ROWS] >= least_rows:
             evidence, ratio = _evidence(pieces[:n_both], n_first, one, two, weight, length, shapes)
+            # A table has room for many small groups, so chance makes more of them.
+            evidence -= RARITY * math.log(n_rows / groups[smaller, ROWS])
             if evidence > least_evidence:
                 one[VALLEY], two[VALLEY] = max(one[VALLEY], ratio), max(two[VALLEY], ratio)
                 evidences[smaller], links[link, APART] = evidence, 1

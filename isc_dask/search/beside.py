@@ -22,7 +22,9 @@ def _unlikeness(boxes: Boxes, box: int, view: np.ndarray) -> list[float]:
     own, rest = boxes.histograms[box, others], boxes.histograms[-1, others]
     if 3 * len(others) < len(view) or not (own.any() and rest.any()):
         return [1.0, 1.0]
-    return [np.median(kuiper_distances(own, one)) for one in (boxes.everyone[others], own + rest)]
+    # Not the median: in most columns of a wide table, any population is like the others.
+    everyone = boxes.everyone[others]
+    return [np.quantile(kuiper_distances(own, one), 0.75) for one in (everyone, own + rest)]
 
 
 def staying(

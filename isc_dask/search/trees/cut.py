@@ -11,7 +11,7 @@ from isc_dask.kernels.mixture import nearest_bells, sum_scatters, weight_between
 from isc_dask.kernels.threads import on_threads
 from isc_dask.search.trees.linkage import Linkage, link
 from isc_dask.search.trees.pieces import Graph
-from isc_dask.search.trees.polish import STEPS, polish_pieces
+from isc_dask.search.trees.polish import polish_pieces
 
 TWIG = 0.005  # share of the rows that is worth no group of its own, short of a valley
 SMALL = 0.2  # of an even share: with `n_clusters`, a smaller group is the last resort
@@ -19,6 +19,7 @@ MOST_OVERLAPPING = 44  # groups; beyond that, only valleys count
 BALANCE = 0.42  # weight of the groups' squared shares, against the links between groups
 APART, CROWDING = 3.25, 0.25  # the two nearest means cost so much for each deviation under that
 NEAR_TIE = 0.03  # a level that scores so much less than another has 1 / e of its vote
+STEPS = 5  # that polish each level
 REDRAWS = 12  # of the links, each of which gives a tree
 
 
@@ -51,17 +52,13 @@ def _polished_level(
 
 
 def _scored_levels(
-    graph: Graph, cores: np.ndarray, n_groups: int | None, redraw: int
-) -> list[tuple[np.ndarray, float]]:
+    graph: Graph, cores: np.ndarray, n_groups: int | None, counts: Sequence[int], redraw: int
+) -> list[tuple[np.ndarray, float, int]]:
+    """The levels with these `counts` of groups, as far as this tree has them without twigs."""
     least = graph.pieces.sizes.sum() * (SMALL / n_groups if n_groups else TWIG)
     linkage = link(graph, False, groups=cores, redraw=redraw).without_twigs(least, bool(n_groups))
-    fewest = max(cores.max() + 1, 2)
-    most = max(min(MOST_OVERLAPPING, 1 + np.sum(linkage.sizes >= least)), fewest)
-    counts = np.unique(np.geomspace(fewest, most, 24).round()[redraw % 2 :: 2].astype(int))
-    return [
-        _polished_level(graph, cores, linkage.groups(n))
-        for n in ([n_groups] if n_groups else counts)
-    ]
+    most = max(1 + np.sum(linkage.sizes >= least), counts[0])
+    return [(*_polished_level(graph, cores, linkage.groups(n)), n) for n in counts if n <= most]
 
 
 def _together(levels: Sequence[np.ndarray], votes: np.ndarray) -> np.ndarray:
@@ -82,8 +79,15 @@ def vote(graph: Graph, cores: np.ndarray, n_groups: int | None) -> np.ndarray:
     One tree's levels hang on a few close calls, so the links are redrawn for several. No level
     joins the `cores`, which valleys part, unless `n_groups` asks for fewer.
     """
-    redrawn = on_threads(partial(_scored_levels, graph, cores, n_groups), range(REDRAWS))
-    levels, scores = zip(*chain(*redrawn), strict=True)
+    fewest = n_groups or max(cores.max() + 1, 2)
+    counts = np.unique(np.geomspace(fewest, n_groups or MOST_OVERLAPPING, 20).round().astype(int))
+    scored = partial(_scored_levels, graph, cores, n_groups)
+    first = list(chain(*on_threads(partial(scored, counts), range(2))))
+    # Fine levels take longest, and the first trees show which of them have no chance.
+    hopeless = max(score for _, score, _ in first) - 4 * NEAR_TIE
+    counts = counts[: 2 + counts.searchsorted(max(n for _, score, n in first if score > hopeless))]
+    later = on_threads(partial(scored, counts), range(2, REDRAWS))
+    levels, scores, _ = zip(*chain(first, *later), strict=True)
     votes = np.exp((np.array(scores) - max(scores)) / NEAR_TIE)
     best = np.argsort(-votes, kind="stable")[: 5 * REDRAWS]
     return _together([levels[at] for at in best], votes[best])

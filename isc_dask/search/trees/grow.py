@@ -17,8 +17,7 @@ from isc_dask.search.trees.space import View
 from isc_dask.summaries.points import GroupSums
 from isc_dask.summaries.rows import Inquiry
 
-FEW, FAINT = 7, 5.2  # among so few groups, a valley with less evidence is likely to be chance
-STRAIGHT = 0.05  # share of the links that straight borders may cut, beyond those across valleys
+FEW = 7  # among so few groups, a valley that is not sure is likely to be chance
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ def divide(
     else:
         groups = linkage.groups(linkage.n_parted)
     least_z = BACKGROUND_Z if noisy and view.is_figure and not n_groups else np.inf
-    if view.is_figure or n_groups == 1 or _curved(graph, linkage, groups):
+    if view.is_figure or n_groups == 1:
         division = _in_pieces(view, graph, linkage, groups, least_z)
     else:
         groups, together = cut.choose(graph, linkage, groups, n_groups)
@@ -84,8 +83,8 @@ def _parted_at_valleys(
 ) -> tuple[Linkage, bool]:
     """The tree, parted where a valley can be believed, and whether it had only doubtful ones."""
     linkage = link(graph, figure, least_rows)
-    if linkage.sure and linkage.n_parted <= FEW and linkage.evidences.min() < FAINT:
-        linkage = link(graph, figure, least_rows, evidence=FAINT)
+    if linkage.sure and linkage.n_parted <= FEW and linkage.evidences.min() < SURE:
+        linkage = link(graph, figure, least_rows, evidence=SURE)
     if unsure := linkage.n_parted > 1 and not (linkage.sure or told):
         linkage = link(graph, figure)
     elif not figure:  # beside large groups, real tables have many specks
@@ -93,14 +92,6 @@ def _parted_at_valleys(
         if cores.min() < (least := min(cut.TWIG * cores.sum(), cores.max() / 10)):
             linkage = link(graph, False, least)
     return linkage, unsure
-
-
-def _curved(graph: Graph, linkage: Linkage, groups: np.ndarray) -> bool:
-    """Whether valleys part these groups, and straight borders would cut through them."""
-    if not 0 < groups.max() < linkage.n_parted:
-        return False
-    straight = polish.polish_pieces(graph, groups, polish.STEPS)[1]
-    return cut.inside_share(graph, straight) < cut.inside_share(graph, groups) - STRAIGHT
 
 
 def _parted(linkage: Linkage, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

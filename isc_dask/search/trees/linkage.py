@@ -9,8 +9,8 @@ from isc_dask.kernels.connect import groups_of
 from isc_dask.search.trees.pieces import FEWEST_ROWS, Graph
 from isc_dask.summaries.points import FIGURE_COLUMNS
 
-SURE = 5.0  # evidence for a valley that about 1 in 50 figures without one reaches
-EVIDENCE = 4.0  # will do for the others, once one valley is sure
+SURE = 4.3  # evidence for a valley that about 1 in 50 figures without one reaches
+EVIDENCE = 3.3  # will do for the others, once one valley is sure
 WIDE = 2.0  # radii that it must span in many columns, where real classes are full of lumps
 PIECE_ROWS = 8  # a piece of more rows is no more evidence
 DENSITY_POWER = 0.5  # in a figure's affinities, so that cores form first
