@@ -45,6 +45,19 @@ def towns(rng):
     return np.r_[X, travel], np.r_[y, np.full(70, -1)]
 
 
+def shells(rng, y):
+    directions = rng.normal(size=(len(y), 3))
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    return directions * (0.45 + 0.55 * y[:, None]) + rng.normal(0, 0.03, directions.shape)
+
+
+def thin_gap(rng):
+    y, trend = rng.integers(2, size=6000), rng.normal(size=(6000, 1))
+    X = trend + 0.5 * rng.normal(size=(6000, 8))
+    X[:, [2, 5]] = trend + np.outer(y, [0.4, -0.4]) + rng.normal(0, 0.05, (6000, 2))
+    return X, y
+
+
 def subspaces(model):
     return sorted(cluster.dimensions for cluster in model.clusters_)
 

@@ -4,7 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from figures import agreement, among_uniform, correlated_groups, planted, subspaces
+from figures import (
+    agreement,
+    among_uniform,
+    correlated_groups,
+    planted,
+    shells,
+    subspaces,
+    thin_gap,
+)
 from sklearn import datasets
 from sklearn.metrics import adjusted_rand_score
 
@@ -126,12 +134,6 @@ def spirals(rng, y):
     return arms + rng.normal(0, 0.25, arms.shape)
 
 
-def shells(rng, y):
-    directions = rng.normal(size=(len(y), 3))
-    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    return directions * (0.45 + 0.55 * y[:, None]) + rng.normal(0, 0.03, directions.shape)
-
-
 def slabs(rng, y):
     return (
         rng.normal(size=(len(y), 1)) + np.outer(y, [0.4, -0.4]) + rng.normal(0, 0.06, (len(y), 2))
@@ -176,9 +178,7 @@ def test_a_band_is_a_cluster_above_a_background(rng):
 
 
 def test_joint_groups_name_only_the_columns_that_part_them(rng):
-    y, trend = rng.integers(2, size=6000), rng.normal(size=(6000, 1))
-    X = trend + 0.5 * rng.normal(size=(6000, 8))
-    X[:, [2, 5]] = trend + np.outer(y, [0.4, -0.4]) + rng.normal(0, 0.05, (6000, 2))
+    X, y = thin_gap(rng)
     model = ISC().fit(X)
     assert subspaces(model) == [(2, 5)] * 2
     assert agreement(model.labels_, y) > 0.98

@@ -2,7 +2,18 @@
 
 import numpy as np
 import pytest
-from figures import agreement, among_uniform, blobs, correlated_groups, grid, towns
+from figures import (
+    agreement,
+    among_uniform,
+    blobs,
+    correlated_groups,
+    grid,
+    planted,
+    shells,
+    thin_gap,
+    towns,
+)
+from sklearn.datasets import make_moons
 
 from isc_dask import ISC
 from isc_dask.kernels.mixture import nearest_bells
@@ -16,29 +27,29 @@ def no_clusters(X):
     return X, np.full(len(X), -1)
 
 
-def square(rng, n_rows=3000):
-    return no_clusters(rng.random((n_rows, 2)))
+def prices(rng):
+    X = rng.normal(size=(20_000, 6))
+    cents = rng.lognormal(2, 0.5, len(X)).round()
+    X[:, 0] = cents + rng.choice([0.49, 0.95, 0.99, 0], len(X), p=[0.1, 0.2, 0.6, 0.1])
+    return no_clusters(X)
 
 
-def large_square(rng):
-    return square(rng, 30_000)
+def rare_flags(rng):
+    return no_clusters(np.c_[rng.normal(size=(300, 4)), rng.random((300, 60)) < 0.007])
+
+
+def wild_cells(rng):
+    X = trend(rng, 60_000, 10)
+    return no_clusters(np.where(rng.random(X.shape) < 0.004, 1e9, X))
 
 
 def one_bell(rng):
     return no_clusters(trend(rng, 3000, 6))
 
 
-def shells(rng):
-    y, directions = rng.integers(2, size=3000), rng.normal(size=(3000, 3))
-    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    return directions * (0.45 + 0.55 * y[:, None]) + rng.normal(0, 0.03, directions.shape), y
-
-
-def thin_gap(rng):
-    y, shared = rng.integers(2, size=6000), rng.normal(size=(6000, 1))
-    X = shared + 0.5 * rng.normal(size=(6000, 8))
-    X[:, [2, 5]] = shared + np.outer(y, [0.4, -0.4]) + rng.normal(0, 0.05, (6000, 2))
-    return X, y
+def two_shells(rng):
+    y = rng.integers(2, size=3000)
+    return shells(rng, y), y
 
 
 def twelve_overlapping(rng):
@@ -112,6 +123,43 @@ def few_rows(rng):
     return 0.8 * rng.normal(size=(3, 300))[y] + trend(rng, 60, 300), y
 
 
+def four_blobs(rng):
+    return blobs(rng, grid(2), 1250)
+
+
+def uneven_groups(rng):
+    X, y = correlated_groups(rng, 8000, 10, 8, 5)
+    kept = rng.random(len(X)) < 0.65**y
+    return X[kept], y[kept]
+
+
+def copied_columns(rng):
+    X, y = correlated_groups(rng, 600, distance=5)
+    return np.c_[X, X[:, :2], np.maximum(rng.normal(-1, 1, (600, 3)) + 0.2 * X[:, :1], 0)], y
+
+
+def box_among_groups(rng):
+    X, y = correlated_groups(rng, 6000, 12, distance=6)
+    X[:600, :3], y[:600] = rng.normal(X[:, :3].mean(axis=0), 0.05, (600, 3)), 3
+    return X, y
+
+
+def boxes_on_a_trend(rng):
+    X, y, _ = planted(seed=int(rng.integers(99)))
+    X[y < 0] = 0.5 + 0.12 * trend(rng, np.sum(y < 0), X.shape[1])
+    return X, y
+
+
+def boxes_and_wild_cells(rng):
+    X, y, _ = planted(20_000, 20, 6, int(rng.integers(99)), shares=[0.15] * 6)
+    return np.where(rng.random(X.shape) < 0.001, 1e9, X), y
+
+
+def moons_in_noise(rng):
+    X, y = make_moons(3000, noise=0.06, random_state=rng.integers(99))
+    return np.r_[X, rng.uniform(X.min(axis=0), X.max(axis=0), (360, 2))], y
+
+
 def answering(answer):
     """An inquiry that asks the sites nothing."""
 
@@ -137,6 +185,8 @@ def without(argument):
 
 RULES = [  # where the rule is, what switches it off, and the table and its seed
     ("views.LEAST_CORRELATION", 0, grid_with_echoes, 0),
+    ("views.UNEXPLAINED", 0, boxes_on_a_trend, 2),
+    ("views.FEWEST_UNUSUAL", 1, rare_flags, 0),
     ("clusters.valley_columns", lambda *_: np.zeros(0, int), hidden_grid, 0),
     ("clusters._taken_apart", lambda *_: [], twins_in_a_box, 1),
     (
@@ -146,20 +196,30 @@ RULES = [  # where the rule is, what switches it off, and the table and its seed
         0,
     ),
     ("beside.RARE", 0, rare_box, 0),
+    ("beside.UNLIKE", 0, box_among_groups, 0),
+    ("beside.without_boxes", lambda grouping, _: grouping, boxes_and_wild_cells, 0),
+    ("trees.space.WILD", 1e99, wild_cells, 0),
     ("trees.space.TAIL", 1e30, far_cells, 0),
     ("trees.space.COMPONENTS", 1000, few_rows, 0),
     ("trees.space._smooth_ranks", plain_ranks, three_widths, 0),
     ("trees.pieces.ISOLATED", 1e9, hundreds, 0),
     ("trees.pieces.HEAP", 1e9, heap, 5),
     ("trees.linkage.WIDE", 0.0, whole_numbers, 0),
-    ("trees.linkage.PIECE_ROWS", 1e9, large_square, 3),
+    ("trees.linkage.PIECE_ROWS", 1e9, prices, 0),
+    ("trees.linkage.SURE", 0, prices, 0),
+    ("trees.linkage.RARITY", 0.0, four_blobs, 0),
+    ("trees.linkage.SIZE_POWER", 1.0, uneven_groups, 0),
+    ("trees.linkage.DENSITY_POWER", 0, moons_in_noise, 6),
+    ("trees.polish.RIDGE", 0.0, copied_columns, 1),
+    ("trees.cut.STEPS", 1, copied_columns, 1),
     ("trees.cut.TWIG", 1e-9, speck, 1),
     ("trees.cut.BALANCE", 0, twelve_overlapping, 0),
     ("trees.cut.CROWDING", 0, three_widths, 0),
-    ("trees.cut.REDRAWS", 1, twelve_overlapping, 0),
+    ("trees.cut.REDRAWS", 2, twelve_overlapping, 2),
     ("trees.cut.nearest_bells", without(3), three_widths, 0),
     ("trees.cut.nearest_bells", without(4), cloud_and_specks, 0),
-    ("trees.grow.FAINT", 0, shells, 0),
+    ("trees.grow.FEW", 0, two_shells, 0),
+    ("trees.background.TRICKLE", 1, towns, 1),
     ("trees.grow.one_bell_explains", answering(False), one_bell, 0),
     ("trees.grow.across_an_axis", answering(None), thin_gap, 0),
     ("trees.grow.without_background", lambda _, groups, __: (groups, 1.0), towns, 0),
@@ -167,11 +227,11 @@ RULES = [  # where the rule is, what switches it off, and the table and its seed
 
 
 def score(X, y):
-    """Agreement, less a twentieth for each label too many or too few."""
+    """Agreement, less a twentieth for each label too many or too few. `y` may end early."""
     labels = ISC().fit_predict(X)
     if y.max() < 0:
         return float(labels.max() < 0)
-    return agreement(labels, y) - abs(labels.max() - y.max()) / 20
+    return agreement(labels[: len(y)], y) - abs(labels.max() - y.max()) / 20
 
 
 @pytest.mark.parametrize(("rule", "off", "table", "seed"), RULES, ids=[rule[0] for rule in RULES])
@@ -180,6 +240,14 @@ def test_a_table_needs_this_rule(rule, off, table, seed, monkeypatch):
     assert (with_it := score(X, y)) > 0.85
     monkeypatch.setattr(f"isc_dask.search.{rule}", off)
     assert score(X, y) < with_it - 0.04
+
+
+def test_a_new_row_is_noise_if_only_its_single_values_are_usual(monkeypatch):
+    rng = np.random.default_rng(0)
+    X, _ = blobs(rng, 10 * rng.normal(size=(5, 6)), 400, 0.3)
+    assert np.mean(ISC().fit(X).predict(mixed := rng.permuted(X, axis=0)) < 0) > 0.8
+    monkeypatch.setattr("isc_dask.search.trees.leaves.REACH", 1e9)
+    assert np.mean(ISC().fit(X).predict(mixed) < 0) < 0.1
 
 
 def test_a_faint_background_is_taken_out_before_a_thin_line_is_cut():

@@ -9,7 +9,6 @@ from contextvars import Context, copy_context
 from typing import Any
 
 import dask
-import dask.system
 import dask.threaded
 from dask.base import get_scheduler
 

@@ -11,11 +11,13 @@ Result = TypeVar("Result")
 
 
 def n_threads() -> int:
+    if dask.config.get("scheduler", None) in ("sync", "synchronous", "single-threaded"):
+        return 1
     return int(dask.config.get("num_workers", None) or dask.system.CPU_COUNT)
 
 
 def on_threads(work: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
-    if len(items) < 2:
+    if len(items) < 2 or n_threads() < 2:
         return list(map(work, items))
     with ThreadPoolExecutor(n_threads()) as pool:
         return list(pool.map(work, items))

@@ -15,7 +15,6 @@ DEEP = 0.2  # of the lower peak: such a valley needs no other evidence
 PEAK = 1.5  # radii from the border within which a group must show its peak
 CERTAIN = 3.5  # a larger z says no more, and must not outvote a gap that is very narrow
 DEPTH = 0.9  # of the lower peak, that a valley must be under
-RARITY = 0.25  # less evidence, for each e-fold by which the smaller group is under all rows
 UNLINKED, PARTED = -1e3, -1e6  # added to affinities, to order the kinds of join
 
 # The columns of `links`: weight, that times log density, that over length, and whether it is cut.
@@ -202,6 +201,7 @@ def join_pieces(
     shapes: tuple,
     power: float,
     least_evidence: float,
+    rarity: float,
     least_rows: float,
     least_gap: float,
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -211,7 +211,8 @@ def join_pieces(
     start as the pieces' own and are used up; `shapes` is the pieces' sizes, centres, variances and
     gaps. The affinity is a link's current times its density, over the sizes to this `power`.
     Pieces of different `kinds` join only at the end. So do two groups of `least_rows` that are
-    `least_gap` radii apart, if the evidence for a valley between them passes `least_evidence`.
+    `least_gap` radii apart, if the evidence for a valley between them passes `least_evidence`,
+    less `rarity` for each e-fold by which the smaller is under all rows.
 
     Each row of the result is a join: its nearest two pieces, the smaller group's rows, the
     affinity, and the shallowest valley that was seen around either group, as a ratio. Each
@@ -270,8 +271,7 @@ def join_pieces(
         wide = 2 * gap**2 >= least_gap**2 * (one[SCATTER] + two[SCATTER])
         if wide and not links[link, APART] and groups[smaller, ROWS] >= least_rows:
             evidence, ratio = _evidence(pieces[:n_both], n_first, one, two, weight, length, shapes)
-            # A table has room for many small groups, so chance makes more of them.
-            evidence -= RARITY * math.log(n_rows / groups[smaller, ROWS])
+            evidence -= rarity * math.log(n_rows / groups[smaller, ROWS])
             if evidence > least_evidence:
                 one[VALLEY], two[VALLEY] = max(one[VALLEY], ratio), max(two[VALLEY], ratio)
                 evidences[smaller], links[link, APART] = evidence, 1

@@ -16,15 +16,16 @@ UNLIKE = 0.4  # Kuiper's distance between two bells a deviation apart
 
 
 def _unlikeness(boxes: Boxes, box: int, view: np.ndarray) -> list[float]:
-    """How far a box's rows are from all others, and from those in no box, in the rest of a view."""
+    """How far a box's rows are from the others in the rest of a view: in the median column, and
+    in all but a quarter of the columns, where the rows in no box may stand for the others.
+    """
     narrow = [window.column for window in boxes.regions[box].windows if window.share < MOST_OTHERS]
     others = view[~np.isin(view, narrow)]
     own, rest = boxes.histograms[box, others], boxes.histograms[-1, others]
     if 3 * len(others) < len(view) or not (own.any() and rest.any()):
         return [1.0, 1.0]
-    # Not the median: in most columns of a wide table, any population is like the others.
-    everyone = boxes.everyone[others]
-    return [np.quantile(kuiper_distances(own, one), 0.75) for one in (everyone, own + rest)]
+    distances = [kuiper_distances(own, one) for one in (boxes.everyone[others], own + rest)]
+    return [np.median(distances[0]), np.quantile(distances, 0.75, axis=1).min()]
 
 
 def staying(
@@ -48,12 +49,10 @@ def staying(
         home = grouping.shared.argmax(axis=0)
         sizes = np.array([one.size for one in groups]) / boxes.everyone[0].sum()
         parted = separated[home] & ((shares > RARE) | (shares > LARGE * sizes[home]))
-        unlike, unlike_rest = np.array(
-            [_unlikeness(boxes, box, view) for box in range(len(home))]
-        ).T
+        unlike, mostly = np.array([_unlikeness(boxes, box, view) for box in range(len(home))]).T
         rare = (shares <= RARE) & (inside <= 2 * FIGURE_COLUMNS) & ~parted
         hidden = (unlike < UNLIKE / (1 + parted)) & (shares < LARGE)
-        hidden |= (same := np.minimum(unlike, unlike_rest) < UNLIKE / 4)
+        hidden |= (same := mostly < UNLIKE / 4)
         pure = np.array([region.quality >= PURE for region in boxes.regions])
         plain |= same & (inside > 0) & pure & (shares < 2 * LARGE)
         left |= (inside > 0) & ~rare & ~hidden

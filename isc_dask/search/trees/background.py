@@ -6,6 +6,7 @@ from isc_dask.kernels.scan import excess_z
 from isc_dask.search.trees.pieces import FEWEST_ROWS, Graph
 
 THIN = 2.0  # the least fall in log density from a group's typical row to a background
+TRICKLE = 0.04  # of the rows: more than tails have at a hundredth of their group's density
 BACKGROUND_Z = 3.0  # and a third of that if nothing else would explain the figure
 
 
@@ -39,7 +40,7 @@ def without_background(
             if (z := excess_z(peak, 2.0, valley, 1.0)) > best:
                 best, border = z, step + width / 2
     # Between several groups, a trickle is background even if it comes at many densities.
-    if groups.any() and pieces.sizes[falls > 2.5 * THIN].sum() > 10 + 0.04 * pieces.sizes.sum():
+    if groups.any() and pieces.sizes[falls > 2.5 * THIN].sum() > 10 + TRICKLE * pieces.sizes.sum():
         border = min(border, 2.5 * THIN)
     if (thin := falls > border).sum() < 2 * FEWEST_ROWS:  # a background has many pieces
         return groups, 1.0

@@ -67,8 +67,8 @@ def divide(
         return division
     if not (yield from one_bell_explains(view.columns, histograms, unsure)):
         if view.is_figure:
-            if (division := _in_pieces(view, graph, linkage, groups, least_z / 3)).separated.any():
-                return division
+            if least_z < np.inf and without_background(graph, groups, least_z / 3)[1] < 1:
+                return _in_pieces(view, graph, linkage, groups, least_z / 3)
             return _in_pieces(view, graph, linkage, cut.widest_gap(graph, linkage))
         return division if len(division.separated) > 1 else None
     if view.is_figure or not (gap := (yield from across_an_axis(graph))):
@@ -114,14 +114,6 @@ def _in_pieces(
         before, (groups, ratio) = groups, without_background(graph, groups, least_z)
         if ratio < 1:
             valleys = np.where(separated, valleys, ratio)[np.unique(before[groups >= 0])]
-            # The background may have bridged a valley. Without it, all true ones are plain.
-            inside = np.flatnonzero(groups >= 0)
-            if len(inside) > len(valleys):
-                least = min(graph.pieces.sizes[groups < 0].sum() / 6, 20)
-                again = link(graph.only(inside), True, least, evidence=SURE + 1)
-                if again.n_parted > 1:
-                    groups[inside] = again.groups(again.n_parted)
-                    valleys = np.full(again.n_parted, valleys.max())
             separated = np.ones(len(valleys), bool)
     stability = cut.stability(graph, groups, cut.redrawn_levels(graph, groups, view.is_figure))
     return Division(kept_tree(view, graph, groups, None), valleys, separated, stability, graph.full)

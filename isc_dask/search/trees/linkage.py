@@ -11,6 +11,7 @@ from isc_dask.summaries.points import FIGURE_COLUMNS
 
 SURE = 4.3  # evidence for a valley that about 1 in 50 figures without one reaches
 EVIDENCE = 3.3  # will do for the others, once one valley is sure
+RARITY = 0.25  # a table has room for many small groups, so chance makes more of those
 WIDE = 2.0  # radii that it must span in many columns, where real classes are full of lumps
 PIECE_ROWS = 8  # a piece of more rows is no more evidence
 DENSITY_POWER = 0.5  # in a figure's affinities, so that cores form first
@@ -88,7 +89,7 @@ def link(
     shapes = sizes, *map(np.ascontiguousarray, (pieces.centres, pieces.variances)), pieces.gaps
     joins, evidences = tree.join_pieces(
         graph.places.copy(), links, own, shapes[1].copy(), kinds, shapes, of_sizes, evidence,
-        scale * max(least_rows, FEWEST_ROWS), 0.0 if figure else WIDE,
+        RARITY, scale * max(least_rows, FEWEST_ROWS), 0.0 if figure else WIDE,
     )  # fmt: skip
     return Linkage(
         joins[:, :2].astype(np.int64),

@@ -18,7 +18,7 @@ from isc_dask.summaries.points import MARGIN_STEP
 from isc_dask.summaries.rows import Inquiry
 
 RIDGE = 0.07  # times the mean variance is added to each, and more where rows are few
-STEPS = 3  # on the rows, which the pieces have brought near their end
+STEPS = 2  # on the rows, which the pieces have brought near their end
 
 
 @dataclass(frozen=True)
