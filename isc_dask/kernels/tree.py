@@ -17,8 +17,9 @@ CERTAIN = 3.5  # a larger z says no more, and must not outvote a gap that is ver
 DEPTH = 0.9  # of the lower peak, that a valley must be under
 UNLINKED, PARTED = -1e3, -1e6  # added to affinities, to order the kinds of join
 
-# The columns of `links`: weight, that times log density, that over length, and whether it is cut.
-WEIGHT, DENSITY, CURRENT, APART, GAP, AFFINITY = range(6)
+# The columns of `links`: weight, that times log density, that over length, the weight up to which
+# it stays cut, and the evidence for that.
+WEIGHT, DENSITY, CURRENT, APART, EVIDENCE, GAP, AFFINITY = range(7)
 # Those of `groups`. A neck is the widest link within; a valley is negative until one is seen.
 ROWS, LOG_ROWS, SCATTER, AREA, NECK, SPAN, VALLEY = range(7)
 
@@ -161,7 +162,7 @@ def _link_all(
     for a in range(n):
         for b in range(a if owners[a] == a else 0):
             if owners[b] == b:
-                every[at, APART] = kinds[a] != kinds[b]
+                every[at, APART] = np.inf if kinds[a] != kinds[b] else 0
                 for item in range(links.shape[1] if places[a, b] >= 0 else 0):
                     every[at, item] = links[places[a, b], item]
                 every[at, GAP], places[a, b], places[b, a] = np.inf, at, at
@@ -215,11 +216,11 @@ def join_pieces(
     less `rarity` for each e-fold by which the smaller is under all rows.
 
     Each row of the result is a join: its nearest two pieces, the smaller group's rows, the
-    affinity, and the shallowest valley that was seen around either group, as a ratio. Each
-    group that was parted also leaves its evidence, at the place of one of its pieces.
+    affinity, and the shallowest valley that was seen around either group, as a ratio. With
+    them comes each join's evidence, or 0.
     """
     n, gaps = len(groups), shapes[3]
-    joins, evidences = np.zeros((n - 1, 5)), np.zeros(n)
+    joins, evidences = np.zeros((n - 1, 5)), np.zeros(n - 1)
     owners, following, pieces = np.zeros(n, np.int64), np.zeros(n, np.int64), np.zeros(n, np.int64)
     # A link is never above the `tops` of both of its ends, which are put right only when chosen.
     tops, best = np.zeros(n), np.zeros(n, np.int64)
@@ -252,7 +253,7 @@ def join_pieces(
         if PARTED / 2 < top < UNLINKED / 2 and min(groups[a, VALLEY], groups[b, VALLEY]) >= 0:
             for other in range(n):  # no link is left, and each of these is a cluster already
                 if places[a, other] >= 0 and groups[other, VALLEY] >= 0:
-                    links[places[a, other], APART] = 1
+                    links[places[a, other], APART] = np.inf
                     _rate(links, places[a, other], groups, a, other, power)
             continue
         n_first = n_both = 0
@@ -274,10 +275,11 @@ def join_pieces(
             evidence -= rarity * math.log(n_rows / groups[smaller, ROWS])
             if evidence > least_evidence:
                 one[VALLEY], two[VALLEY] = max(one[VALLEY], ratio), max(two[VALLEY], ratio)
-                evidences[smaller], links[link, APART] = evidence, 1
+                links[link, EVIDENCE], links[link, APART] = evidence, weight + 1e-9
                 _rate(links, link, groups, a, b, power)
                 continue
         join[2], join[3], join[4] = groups[smaller, ROWS], top, max(one[VALLEY], two[VALLEY])
+        evidences[n_joins] = links[link, EVIDENCE]
         _absorb(groups, means, a, b, (weight, length))
         for at in range(n_first, n_both):
             owners[pieces[at]] = a
@@ -294,6 +296,9 @@ def join_pieces(
                     for item in (WEIGHT, DENSITY, CURRENT, APART):
                         links[own, item] += links[gone, item]
                     links[own, GAP] = min(links[own, GAP], links[gone, GAP])
+                    links[own, EVIDENCE] = max(links[own, EVIDENCE], links[gone, EVIDENCE])
+                    if links[own, WEIGHT] > links[own, APART]:  # the valley may have filled
+                        links[own, APART] = links[own, EVIDENCE] = 0
             if own >= 0:
                 _rate(links, own, groups, a, other, power)
                 if links[own, AFFINITY] > tops[a]:

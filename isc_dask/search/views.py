@@ -3,6 +3,7 @@
 from functools import reduce
 
 import numpy as np
+from scipy.ndimage import grey_opening
 from scipy.special import chdtri
 
 from isc_dask.kernels.connect import components
@@ -77,7 +78,10 @@ def valley_columns(
     columns = np.flatnonzero(usable)
     columns = columns[(histograms[columns, :-1] > 0).sum(axis=1) >= FEWEST_UNUSUAL]
     own = bins.only(columns)
-    counts = own.level_spikes(histograms[columns])
+    counts, widths = own.level_spikes(histograms[columns]), own.widths
+    # A heap of one value, such as a round price or a sensor's error code, is no peak.
+    beside = grey_opening(counts / np.maximum(widths, 1e-300), (1, 3)) * widths
+    counts = np.where(own.single & (counts > 1), np.minimum(counts, beside), counts)
     z = peaks.find_valleys(counts, own.edges, own.n_bins, depth, valley_z(bins.n_columns))[:, 0]
     return columns[np.argsort(-z, kind="stable")[: np.count_nonzero(z)]]
 

@@ -79,7 +79,7 @@ def link(
     if redraw:
         weights *= np.random.default_rng(redraw).gamma(2, 0.5, len(a))
     links = np.zeros((len(a), tree.AFFINITY + 1))
-    links[:, tree.WEIGHT], links[:, tree.APART] = weights, kinds[a] != kinds[b]
+    links[:, tree.WEIGHT], links[:, tree.APART] = weights, np.where(kinds[a] != kinds[b], np.inf, 0)
     links[:, tree.DENSITY] = weights * (DENSITY_POWER * graph.link_densities if figure else 0)
     links[:, tree.CURRENT] = weights / graph.lengths
     sizes, scatters = scale * pieces.sizes, pieces.scatters
