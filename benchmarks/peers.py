@@ -47,8 +47,6 @@ def without_k(X: np.ndarray) -> dict[str, tuple[float, np.ndarray]]:
         if importlib.util.find_spec(package):
             run(scaled)  # with fewer rows, a peer takes other paths and leaves code uncompiled
             runs[run.__name__.lstrip("_")] = timed(partial(run, scaled))
-    if not runs:
-        raise SystemExit("No peer is installed: pip install '.[bench]'")
     return runs
 
 

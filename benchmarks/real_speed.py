@@ -70,6 +70,8 @@ def fastest_peer(options: argparse.Namespace) -> Iterator[Figure]:
     for path in options.files:
         X, y = real_tables.read(path)
         runs, ours = peers.without_k(X), median_seconds(partial(ISC().fit, X))
+        if not runs:
+            raise SystemExit("No peer is installed: pip install '.[bench]'")
         ratios.append(min(seconds for seconds, _ in runs.values()) / ours)
         yield Figure(f"{real_tables.name(path)}, {len(X):,} x {X.shape[1]}", ratios[-1])
         for name, (seconds, found) in ({"ISC": (ours, ISC().fit_predict(X))} | runs).items():

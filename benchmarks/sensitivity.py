@@ -25,15 +25,8 @@ import numpy as np
 import real_tables
 
 import isc_dask
-from isc_dask.backends.connect import connect
 from isc_dask.datasets import make_subspace_clusters
-from isc_dask.io.inputs import as_table
-from isc_dask.labelling.labeller import Labeller
 from isc_dask.metrics import class_ari
-from isc_dask.parameters import resolve
-from isc_dask.pipeline.sampling import draw_sample
-from isc_dask.pipeline.search import search
-from isc_dask.search import hierarchy
 
 PACKAGE = Path(isc_dask.__file__).parent
 FILES = "search/**/*.py", "kernels/bell.py", "kernels/scan.py", "kernels/tree.py"
@@ -64,31 +57,17 @@ def changes() -> Iterator[Change]:
     for path in (path for pattern in FILES for path in sorted(PACKAGE.glob(pattern))):
         for line in ast.parse(path.read_text(encoding="utf-8")).body:
             if isinstance(line, ast.Assign) and ast.unparse(line.targets[0]) not in NO_THRESHOLDS:
-                file = path.relative_to(PACKAGE)
+                file, names = path.relative_to(PACKAGE), ast.unparse(line.targets[0]).strip("()")
                 for number in _numbers(line.value):
                     for value in _moved(number.value):
-                        name = (
-                            f"{file} {ast.unparse(line.targets[0])} {number.value} to {value:.4g}"
-                        )
+                        name = f"{file} {names} {number.value} to {value:.4g}"
                         yield Change(name, file, number, value)
-
-
-def labels(X: np.ndarray) -> np.ndarray:
-    """Those of a fit, which would take half as long again to describe them."""
-    table = as_table(X)
-    settings = resolve(isc_dask.ISC().get_params(), table.columns, table.reading)
-    with connect(table) as backend:
-        found = draw_sample(backend, settings)
-        candidates = search(backend, found, settings).candidates
-    return Labeller(hierarchy.select(*hierarchy.eligible(candidates, found.bins, settings))).labels(
-        X
-    )
 
 
 def print_means(sets: Path) -> None:
     with dask.config.set(scheduler="sync", num_workers=1):
         for tables in pickle.loads(sets.read_bytes()):
-            print(np.mean([class_ari(y, labels(X)) for X, y in tables]))
+            print(np.mean([class_ari(y, isc_dask.ISC().fit_predict(X)) for X, y in tables]))
 
 
 def means(sets: Path, change: Change | None) -> np.ndarray:

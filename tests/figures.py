@@ -45,6 +45,12 @@ def towns(rng):
     return np.r_[X, travel], np.r_[y, np.full(70, -1)]
 
 
+def spirals(rng, y):
+    turn = 3 * np.pi * np.sqrt(rng.uniform(0.05, 1, len(y)))
+    arms = turn[:, None] * np.c_[np.cos(turn + np.pi * y), np.sin(turn + np.pi * y)]
+    return arms + rng.normal(0, 0.25, arms.shape)
+
+
 def shells(rng, y):
     directions = rng.normal(size=(len(y), 3))
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)

@@ -10,6 +10,7 @@ from figures import (
     correlated_groups,
     planted,
     shells,
+    spirals,
     subspaces,
     thin_gap,
 )
@@ -126,12 +127,6 @@ def test_moving_the_bins_by_half_a_bin_leaves_the_clusters(kind, rng, monkeypatc
     assert not np.array_equal(after.fitted_.histograms, before.fitted_.histograms)
     assert subspaces(after) == subspaces(before) != []
     assert agreement(after.labels_, before.labels_) > 0.99
-
-
-def spirals(rng, y):
-    turn = 3 * np.pi * np.sqrt(rng.uniform(0.05, 1, len(y)))
-    arms = turn[:, None] * np.c_[np.cos(turn + np.pi * y), np.sin(turn + np.pi * y)]
-    return arms + rng.normal(0, 0.25, arms.shape)
 
 
 def slabs(rng, y):

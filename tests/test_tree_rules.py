@@ -10,6 +10,7 @@ from figures import (
     grid,
     planted,
     shells,
+    spirals,
     thin_gap,
     towns,
 )
@@ -123,10 +124,6 @@ def few_rows(rng):
     return 0.8 * rng.normal(size=(3, 300))[y] + trend(rng, 60, 300), y
 
 
-def four_blobs(rng):
-    return blobs(rng, grid(2), 1250)
-
-
 def uneven_groups(rng):
     X, y = correlated_groups(rng, 8000, 10, 8, 5)
     kept = rng.random(len(X)) < 0.65**y
@@ -150,9 +147,9 @@ def boxes_on_a_trend(rng):
     return X, y
 
 
-def moons_in_noise(rng):
-    X, y = make_moons(3000, noise=0.06, random_state=rng.integers(99))
-    return np.r_[X, rng.uniform(X.min(axis=0), X.max(axis=0), (360, 2))], y
+def spirals_in_noise(rng):
+    X = spirals(rng, y := rng.integers(2, size=2000))
+    return np.r_[X, rng.uniform(X.min(axis=0), X.max(axis=0), (200, 2))], y
 
 
 def answering(answer):
@@ -200,10 +197,10 @@ RULES = [  # where the rule is, what switches it off, and the table and its seed
     ("trees.pieces.HEAP", 1e9, heap, 5),
     ("trees.linkage.WIDE", 0.0, whole_numbers, 0),
     ("trees.linkage.PIECE_ROWS", 1e9, prices, 0),
-    ("trees.linkage.SURE", 0, prices, 0),
-    ("trees.linkage.RARITY", 0.0, four_blobs, 0),
+    ("trees.grow.SURE", 0, spirals_in_noise, 0),
+    ("trees.linkage.RARITY", 0.0, two_shells, 0),
     ("trees.linkage.SIZE_POWER", 1.0, uneven_groups, 0),
-    ("trees.linkage.DENSITY_POWER", 0, moons_in_noise, 6),
+    ("trees.linkage.DENSITY_POWER", 0, spirals_in_noise, 5),
     ("trees.polish.RIDGE", 0.0, copied_columns, 1),
     ("trees.cut.STEPS", 1, copied_columns, 1),
     ("trees.cut.TWIG", 1e-9, speck, 1),
@@ -212,7 +209,7 @@ RULES = [  # where the rule is, what switches it off, and the table and its seed
     ("trees.cut.REDRAWS", 2, twelve_overlapping, 2),
     ("trees.cut.nearest_bells", without(3), three_widths, 0),
     ("trees.cut.nearest_bells", without(4), cloud_and_specks, 0),
-    ("trees.grow.FEW", 0, two_shells, 3),
+    ("trees.grow.FEW", 0, spirals_in_noise, 0),
     ("trees.background.TRICKLE", 1, towns, 1),
     ("trees.grow.one_bell_explains", answering(False), one_bell, 0),
     ("trees.grow.across_an_axis", answering(None), thin_gap, 0),

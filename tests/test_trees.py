@@ -99,9 +99,11 @@ def test_faint_echoes_of_a_column_stay_out_of_its_view(rng):
     assert sorted(trees[0].space.columns) == list(range(6))
 
 
-def test_prices_are_no_clusters(rng):
-    whole = np.floor(rng.lognormal(2, 0.6, (20_000, 3)))
-    assert ISC().fit(whole + rng.choice([0.49, 0.95, 0.99], whole.shape)).clusters_ == []
+@pytest.mark.parametrize("n_columns", [1, 3])
+@pytest.mark.parametrize("endings", [[0.49, 0.95, 0.99], [0, 0.49, 0.95, 0.95, *[0.99] * 6]])
+def test_prices_are_no_clusters(endings, n_columns, rng):
+    whole = np.floor(rng.lognormal(2, 0.6, (20_000, n_columns)))
+    assert ISC().fit(whole + rng.choice(endings, whole.shape)).clusters_ == []
 
 
 @pytest.mark.parametrize("n_columns", [2, 6])

@@ -97,7 +97,7 @@ class ThreadShards:
         return [function(self.shards[0], *arguments), *(other.result() for other in others)]
 
     def ask(self, question: Callable[..., Any], *arguments: Any) -> Any:
-        return add_up(*answer(self.backend, partial(self._map, question, arguments)))
+        return answer(self.backend, lambda: add_up(*self._map(question, arguments)))
 
     def derive(self, change: Callable[..., Any], *arguments: Any) -> "ThreadShards":
         return replace(self, shards=self._map(change, arguments))

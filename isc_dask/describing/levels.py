@@ -1,8 +1,8 @@
 """RANK, and the account of each level: its dense regions, ε, μ, quality and jitter."""
 
 import math
-from collections.abc import Collection, Iterable, Sequence
-from operator import itemgetter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -25,30 +25,29 @@ Measured = tuple[np.ndarray, DenseRegion]  # a box of (column, lowest code, high
 MOST_LEVELS = 64  # are listed; each repeats all before it, and a group may have thousands
 
 
-def _window_figures(
-    edges: np.ndarray, histogram: np.ndarray, low: int, high: int
-) -> tuple[float, float, float, float]:
-    """A window's half-width, its rows, those of the plateau under it, and its jitter."""
-    running, (first, start, stop, last) = (
-        np.zeros(len(edges)),
-        edges[[0, low, high + 1, -1]].tolist(),
+def _window_figures(edges: np.ndarray, histograms: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """For each window: its half-width, its rows, those of the plateau under it, and its jitter.
+
+    Each has its own row of `edges`, of `histograms`, and of the lowest and highest `codes`.
+    """
+    running = np.pad(histograms[:, :-1].cumsum(axis=1, dtype=float), ((0, 0), (1, 0)))
+    (start, stop), (before, through) = (
+        np.take_along_axis(one, codes + np.array([0, 1]), axis=1).T for one in (edges, running)
     )
-    histogram[:-1].cumsum(out=running[1:])
-    centre, half = (start + stop) / 2, (stop - start) / 2
-    places = [min(max(centre + half * at, first), last) for at in (-3, -NUDGE, -1, 1, NUDGE, 3)]
-    below, size = (
-        np.interp(places, edges, running).tolist(),
-        float(running[high + 1] - running[low]),
+    centre, half, size = (start + stop) / 2, (stop - start) / 2, through - before
+    places = (centre + np.outer([-3, -NUDGE, -1, 1, NUDGE, 3], half)).clip(
+        edges[:, 0], edges[:, -1]
     )
-    flanks = [
-        (below[b] - below[a]) * 2 * half / room
-        for a, b in ((0, 2), (3, 5))
-        if (room := places[b] - places[a]) > half / 4
-    ]
+    below = np.array(list(map(np.interp, places.T, edges, running))).T
+    rooms, beside = (one[[2, 5]] - one[[0, 3]] for one in (places, below))
+    seen = rooms > half / 4
+    flanks = np.where(seen, beside * 2 * half / np.where(seen, rooms, 1), 1)
     # The geometric mean, because on a steep slope the plain one lies above the window itself.
-    plateau = min(abs(math.prod(flanks)) ** (1 / len(flanks)), size) if flanks else 0.0
-    widening = (places[4] - places[1] - places[3] + places[2]) / max(2 * half, 1e-300)
-    return half, size, plateau, jitter(below[3] - below[2], below[4] - below[1], plateau * widening)
+    mean = np.abs(flanks.prod(axis=0)) ** (1 / seen.sum(axis=0).clip(min=1))
+    plateau = np.minimum(mean, size) * seen.any(axis=0)
+    widening = (places[4] - places[1] - places[3] + places[2]) / np.maximum(2 * half, 1e-300)
+    moved = jitter(below[3] - below[2], below[4] - below[1], plateau * widening)
+    return np.column_stack([half, size, plateau, moved.clip(0, 1)])
 
 
 def off_the_steps(eps: float, bins: Bins, column: int, histogram: np.ndarray) -> float:
@@ -56,29 +55,34 @@ def off_the_steps(eps: float, bins: Bins, column: int, histogram: np.ndarray) ->
     return math.floor(eps) + 0.5 if bins.are_whole(column, histogram) else eps
 
 
-def measure(
-    box: np.ndarray, histogram: np.ndarray, scope: Scope, rate: float, names: Sequence[str]
-) -> DenseRegion:
-    """A region, from the histogram of its last column among the rows in its other windows."""
-    (column, low, high), level = box[-1].tolist(), len(box)
-    half, size, plateau, moved = _window_figures(scope.bins.edges[column], histogram, low, high)
-    if scope.settings.given(level)[column]:
-        eps, min_samples = scope.thresholds(histogram, level, column, rate)
-    else:  # midway, in ratio, between the peak's and the plateau's neighbourhoods
-        eps = off_the_steps(half / 3, scope.bins, column, histogram)
-        peak = neighbours(histogram, scope.bins, column, eps)[low : high + 1].max()
-        floor = min(max(plateau * eps / max(half, 1e-300), peak / 25), peak)
-        min_samples = math.sqrt(peak * floor)
-        min_samples = scope.settings.least_rows(level)[column] * rate or min_samples
-    return DenseRegion(
-        dimensions=tuple(box[:, 0].tolist()),
-        bounds=ranges(box, scope.bins, names),
-        size=round(size / rate),
-        eps=float(eps),
-        min_samples=float(max(round(min_samples / rate), 1)),
-        quality=1 - plateau / max(size, 1.0),
-        jitter=min(max(moved, 0.0), 1.0),
-    )
+def _measure(
+    boxes: Sequence[np.ndarray], histograms: np.ndarray, scope: Scope, names: Sequence[str]
+) -> Iterator[DenseRegion]:
+    """Regions, each from the histogram of its last column among the rows in its other windows."""
+    bins, lasts = scope.bins, np.array([box[-1] for box in boxes])
+    figures = _window_figures(bins.edges[lasts[:, 0]], histograms, lasts[:, 1:]).tolist()
+    given, least_rows = cache(scope.settings.given), cache(scope.settings.least_rows)
+    for box, histogram, (half, size, plateau, moved) in zip(
+        boxes, histograms, figures, strict=True
+    ):
+        (column, low, high), level = box[-1].tolist(), len(box)
+        rate = scope.rate if level > 1 else 1.0  # the first level is counted on all rows
+        if given(level)[column]:
+            eps, min_samples = scope.thresholds(histogram, level, column, rate)
+        else:  # midway, in ratio, between the peak's and the plateau's neighbourhoods
+            eps = off_the_steps(half / 3, bins, column, histogram)
+            peak = float(neighbours(histogram, bins, column, eps)[low : high + 1].max())
+            floor = min(max(plateau * eps / max(half, 1e-300), peak / 25), peak)
+            min_samples = float(least_rows(level)[column]) * rate or math.sqrt(peak * floor)
+        yield DenseRegion(
+            dimensions=tuple(box[:, 0].tolist()),
+            bounds=ranges(box, bins, names),
+            size=round(size / rate),
+            eps=float(eps),
+            min_samples=float(max(round(min_samples / rate), 1)),
+            quality=1 - plateau / max(size, 1.0),
+            jitter=moved,
+        )
 
 
 def gather(level: int, regions: Iterable[DenseRegion], names: Sequence[str]) -> Level:
@@ -156,13 +160,10 @@ def dense_regions(
     windows_of = [tuple(map(tuple, box.tolist())) for box in chains]
     prefixes = [own[: at + 1] for own in windows_of for at in range(1, len(own))]
     counted |= zip(prefixes, rows.ask(count_chains, chains) if chains else [], strict=True)
-    return [
-        (
-            box := np.array(key),
-            measure(box, histogram, scope, scope.rate if key[1:] else 1.0, names),
-        )
-        for key, histogram in sorted(counted.items(), key=itemgetter(0))
-    ]
+    if not (keys := sorted(counted)):
+        return []
+    held, histograms = list(map(np.array, keys)), np.array([counted[key] for key in keys], float)
+    return list(zip(held, _measure(held, histograms, scope, names), strict=True))
 
 
 def by_level(measured: Sequence[Measured], names: Sequence[str]) -> tuple[Level, ...]:

@@ -52,9 +52,9 @@ def on_background(regions: Sequence[Region], by_winner: np.ndarray, scope: Scope
     return np.array([is_flanked(region, free, scope) for region in regions], bool)
 
 
-def jitter(rows: float, nudged_rows: float, gained_by_chance: float) -> float:
+def jitter(rows: np.ndarray, nudged_rows: np.ndarray, gained_by_chance: np.ndarray) -> np.ndarray:
     """The share of rows that are gained beyond chance when ε is nudged."""
-    return (nudged_rows - rows - gained_by_chance) / max(rows, 1)
+    return (nudged_rows - rows - gained_by_chance) / np.maximum(rows, 1)
 
 
 def distinct(rows: Rows, scope: Scope, regions: Sequence[Region], sound: np.ndarray) -> np.ndarray:
@@ -71,7 +71,7 @@ def distinct(rows: Rows, scope: Scope, regions: Sequence[Region], sound: np.ndar
             chance.append(scope.marginals.by_chance(box, region.size))
             nudged.append(box)
     sizes = rows.ask(count_inside, nudged)
-    moved = np.array(list(map(jitter, sizes[::2], sizes[1::2], np.diff(chance)[::2])))
+    moved = jitter(sizes[::2], sizes[1::2], np.diff(chance)[::2])
     shares = np.array([np.prod([window.share for window in r.windows]) for r in regions])
     pure, clear = (np.array([r.quality >= least for r in regions]) for least in (PURE, 0.5))
     few = np.array([len(region.windows) <= 2 * FIGURE_COLUMNS for region in regions])

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from isc_dask.kernels import scan
+from isc_dask.kernels.bell import running_total
 from isc_dask.model.bins import Bins
 from isc_dask.search.density.marginals import Marginals
 from isc_dask.search.density.significance import N_WINDOWS, strict_z
@@ -14,8 +15,7 @@ def neighbours(histogram: np.ndarray, bins: Bins, column: int, eps: float) -> np
     """For each bin, the rows within ε of its typical value. A bin of several is evenly filled."""
     n = bins.n_bins[column]
     counts, values, edges = histogram[:n], bins.means[column, :n], bins.edges[column, : n + 1]
-    spread, below = np.multiply(counts, bins.filled[column, :n], dtype=float), np.zeros(n + 1)
-    spread.cumsum(out=below[1:])
+    below = running_total(spread := np.multiply(counts, bins.filled[column, :n], dtype=float))
     near = np.interp(values + eps, edges, below) - np.interp(values - eps, edges, below)
     return near + scan.neighbour_counts(values, counts - spread, eps * (1 + 1e-9))
 

@@ -19,6 +19,7 @@ MOST_OVERLAPPING = 44  # groups; beyond that, only valleys count
 BALANCE = 0.42  # weight of the groups' squared shares, against the links between groups
 APART, CROWDING = 3.25, 0.25  # the two nearest means cost so much for each deviation under that
 NEAR_TIE = 0.03  # a level that scores so much less than another has 1 / e of its vote
+HOPELESS = 4  # such steps behind, it has none
 STEPS = 5  # that polish each level
 REDRAWS = 12  # of the links, each of which gives a tree
 
@@ -84,13 +85,13 @@ def vote(graph: Graph, cores: np.ndarray, n_groups: int | None) -> np.ndarray:
     scored = partial(_scored_levels, graph, cores, n_groups)
     first = list(chain(*on_threads(partial(scored, counts), range(2))))
     # Fine levels take longest, and the first trees show which of them have no chance.
-    hopeless = max(score for _, score, _ in first) - 4 * NEAR_TIE
+    hopeless = max(score for _, score, _ in first) - HOPELESS * NEAR_TIE
     counts = counts[: 2 + counts.searchsorted(max(n for _, score, n in first if score > hopeless))]
     later = on_threads(partial(scored, counts), range(2, REDRAWS))
     levels, scores, _ = zip(*chain(first, *later), strict=True)
-    votes = np.exp((np.array(scores) - max(scores)) / NEAR_TIE)
-    best = np.argsort(-votes, kind="stable")[: 5 * REDRAWS]
-    return _together([levels[at] for at in best], votes[best])
+    leads = (np.array(scores) - max(scores)) / NEAR_TIE
+    good = np.flatnonzero(leads > -HOPELESS)
+    return _together([levels[at] for at in good], np.exp(leads[good]))
 
 
 def majority(

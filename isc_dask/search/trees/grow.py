@@ -11,12 +11,13 @@ from isc_dask.search.trees.background import BACKGROUND_Z, without_background
 from isc_dask.search.trees.bell import one_bell_explains
 from isc_dask.search.trees.lattice import blurred
 from isc_dask.search.trees.leaves import kept_tree
-from isc_dask.search.trees.linkage import SURE, Linkage, link
+from isc_dask.search.trees.linkage import Linkage, link
 from isc_dask.search.trees.pieces import Graph, grow_pieces, link_pieces
 from isc_dask.search.trees.space import View
 from isc_dask.summaries.points import GroupSums
 from isc_dask.summaries.rows import Inquiry
 
+SURE = 4.3  # evidence for a valley that about 1 in 100 figures without one reaches
 FEW = 7  # among so few groups, a valley that is not sure is likely to be chance
 
 
@@ -45,7 +46,7 @@ def divide(
     if len(graph.links) < max(n_groups or 0, 2):
         return None
     graph = blurred(view, graph) if view.has_levels else graph
-    linkage, unsure = _parted_at_valleys(graph, view.is_figure, least_rows, bool(n_groups))
+    linkage, unsure = _parted_at_valleys(graph, view.is_figure, least_rows)
     if n_groups:
         small = cut.SMALL * graph.pieces.sizes.sum() / n_groups
         groups = linkage.without_twigs(small, not view.is_figure).groups(n_groups)
@@ -78,16 +79,14 @@ def divide(
     return division if division.separated.all() else None
 
 
-def _parted_at_valleys(
-    graph: Graph, figure: bool, least_rows: float, told: bool
-) -> tuple[Linkage, bool]:
+def _parted_at_valleys(graph: Graph, figure: bool, least_rows: float) -> tuple[Linkage, bool]:
     """The tree, parted where a valley can be believed, and whether it had only doubtful ones."""
     linkage = link(graph, figure, least_rows)
-    if linkage.sure and linkage.n_parted <= FEW and linkage.evidences.min() < SURE:
+    doubtful = linkage.evidences < SURE
+    unsure = bool(doubtful.any() and doubtful.all())
+    if unsure or (doubtful.any() and linkage.n_parted <= FEW):
         linkage = link(graph, figure, least_rows, evidence=SURE)
-    if unsure := linkage.n_parted > 1 and not (linkage.sure or told):
-        linkage = link(graph, figure)
-    elif not figure:  # beside large groups, real tables have many specks
+    if not figure:  # beside large groups, real tables have many specks
         cores = np.bincount(linkage.groups(linkage.n_parted), graph.pieces.sizes)
         if cores.min() < (least := min(cut.TWIG * cores.sum(), cores.max() / 10)):
             linkage = link(graph, False, least)
@@ -99,7 +98,7 @@ def _parted(linkage: Linkage, groups: np.ndarray) -> tuple[np.ndarray, np.ndarra
     cores = linkage.groups(linkage.n_parted)
     cells = np.zeros((groups.max() + 1, linkage.n_parted), bool)
     cells[groups, cores] = True
-    separated = ~(cells & (cells.sum(axis=0) > 1)).any(axis=1) & linkage.sure
+    separated = ~(cells & (cells.sum(axis=0) > 1)).any(axis=1) & (linkage.n_parted > 1)
     valleys = np.zeros(len(cells))
     np.maximum.at(valleys, groups[linkage.joins], linkage.valleys[:, None])
     return np.where(separated, valleys, 1.0), separated

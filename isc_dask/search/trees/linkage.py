@@ -9,8 +9,7 @@ from isc_dask.kernels.connect import groups_of
 from isc_dask.search.trees.pieces import FEWEST_ROWS, Graph
 from isc_dask.summaries.points import FIGURE_COLUMNS
 
-SURE = 4.3  # evidence for a valley that about 1 in 50 figures without one reaches
-EVIDENCE = 3.3  # will do for the others, once one valley is sure
+EVIDENCE = 3.3  # for a valley, that will do among many others
 RARITY = 0.25  # a table has room for many small groups, so chance makes more of those
 WIDE = 2.0  # radii that it must span in many columns, where real classes are full of lumps
 PIECE_ROWS = 8  # a piece of more rows is no more evidence
@@ -35,10 +34,6 @@ class Linkage:
     @property
     def n_parted(self) -> int:
         return 1 + int(np.count_nonzero(self.heights > -tree.PARTED / 2))
-
-    @property
-    def sure(self) -> bool:
-        return bool(self.evidences.max(initial=0) > SURE)
 
     def groups(self, n_groups: int) -> np.ndarray:
         return groups_of(self.joins[: len(self.joins) + 1 - n_groups], len(self.joins) + 1)

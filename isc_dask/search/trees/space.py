@@ -96,9 +96,9 @@ def scaled_view(columns: np.ndarray, histograms: np.ndarray, bins: Bins) -> View
     coordinates = on_grid(places - centre, FINE_GRID if figure else GRID)
     coordinates[wild] = np.nan
     coordinates = np.pad(coordinates, ((0, 0), (0, 1)), constant_values=np.nan)
-    # Prices end in .49, .95 and .99: a tied value is as uncertain as the widest step near it.
+    # Prices end in .49, .95, .99 and .00: a tied value is as uncertain as the widest step near it.
     widths, tied = np.diff(edges, axis=1) * (counts > 1), bins.single & (counts > 1)
-    ties = np.where(tied, maximum_filter1d(widths * tied, 3), widths) ** 2 / 12
+    ties = np.where(tied, maximum_filter1d(widths * tied, 5), widths) ** 2 / 12
     return View(
         Space(columns, coordinates),
         edges - centre,
