@@ -9,11 +9,16 @@ NOISE = 0.05  # of each column's deviation
 BLOCK = 500_000
 
 
-def read(path: Path) -> tuple[np.ndarray, np.ndarray]:
+def read_frame(path: Path) -> tuple[pd.DataFrame, np.ndarray]:
     """A CSV file with a `label` column, in which -1 is a row that nobody labelled."""
     frame = pd.read_csv(path)
     label = frame.pop("label")
-    return frame.to_numpy(float), np.where(label == -1, -1, pd.factorize(label)[0])
+    return frame, np.where(label == -1, -1, pd.factorize(label)[0])
+
+
+def read(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    frame, y = read_frame(path)
+    return frame.to_numpy(float), y
 
 
 def name(path: Path) -> str:

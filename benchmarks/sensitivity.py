@@ -98,7 +98,9 @@ def main() -> None:
     parser.add_argument("folders", type=Path, nargs="+", metavar="FOLDER")
     parser.add_argument("--only", default="", metavar="PATTERN", help="of a file and a constant")
     options = parser.parse_args()
-    sets = [list(map(real_tables.read, sorted(one.glob("*.csv*")))) for one in options.folders]
+    sets = [
+        list(map(real_tables.read_frame, sorted(one.glob("*.csv*")))) for one in options.folders
+    ]
     planted = (make_subspace_clusters(5000, n, n_clusters=10, random_state=n) for n in (10, 20, 50))
     sets.append([table[:2] for table in planted])
     chosen = [change for change in changes() if re.search(options.only, change.name)]

@@ -210,6 +210,7 @@ RULES = [  # where the rule is, what switches it off, and the table and its seed
     ("trees.cut.nearest_bells", without(3), three_widths, 0),
     ("trees.cut.nearest_bells", without(4), cloud_and_specks, 0),
     ("trees.grow.FEW", 0, spirals_in_noise, 0),
+    ("trees.grow._parted_again", lambda _, *both: both, towns, 3),
     ("trees.background.TRICKLE", 1, towns, 1),
     ("trees.grow.one_bell_explains", answering(False), one_bell, 0),
     ("trees.grow.across_an_axis", answering(None), thin_gap, 0),

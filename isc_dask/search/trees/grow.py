@@ -104,6 +104,19 @@ def _parted(linkage: Linkage, groups: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return np.where(separated, valleys, 1.0), separated
 
 
+def _parted_again(
+    graph: Graph, groups: np.ndarray, valleys: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The background may have bridged a valley. Without it, all true ones are plain."""
+    inside, least = np.flatnonzero(groups >= 0), min(graph.pieces.sizes[groups < 0].sum() / 6, 20)
+    if len(inside) > len(valleys):
+        again = link(graph.only(inside), True, least, evidence=SURE)
+        if again.n_parted > 1:
+            groups, valleys = groups.copy(), np.full(again.n_parted, valleys.max())
+            groups[inside] = again.groups(again.n_parted)
+    return groups, valleys
+
+
 def _in_pieces(
     view: View, graph: Graph, linkage: Linkage, groups: np.ndarray, least_z: float = np.inf
 ) -> Division:
@@ -113,6 +126,7 @@ def _in_pieces(
         before, (groups, ratio) = groups, without_background(graph, groups, least_z)
         if ratio < 1:
             valleys = np.where(separated, valleys, ratio)[np.unique(before[groups >= 0])]
+            groups, valleys = _parted_again(graph, groups, valleys)
             separated = np.ones(len(valleys), bool)
     stability = cut.stability(graph, groups, cut.redrawn_levels(graph, groups, view.is_figure))
     return Division(kept_tree(view, graph, groups, None), valleys, separated, stability, graph.full)
