@@ -15,6 +15,7 @@ from sklearn.preprocessing import scale
 
 ELKI = Path("/usr/share/java/elki.jar")
 HAS_ELKI = ELKI.exists() and bool(shutil.which("java"))
+EVOC_COLUMNS = 4  # it fails on fewer
 
 
 def _fast_hdbscan(X: np.ndarray) -> np.ndarray:
@@ -44,7 +45,7 @@ def without_k(X: np.ndarray) -> dict[str, tuple[float, np.ndarray]]:
     """Those that need no number of clusters, on scaled columns and once they are compiled."""
     scaled, runs = np.ascontiguousarray(scale(SimpleImputer().fit_transform(X.astype(float)))), {}
     for package, run in WITHOUT_K.items():
-        if importlib.util.find_spec(package):
+        if importlib.util.find_spec(package) and (run is not _evoc or X.shape[1] >= EVOC_COLUMNS):
             run(scaled)  # with fewer rows, a peer takes other paths and leaves code uncompiled
             runs[run.__name__.lstrip("_")] = timed(partial(run, scaled))
     return runs

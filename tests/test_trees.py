@@ -179,6 +179,12 @@ def test_the_order_of_columns_and_rows_does_not_matter(name, rng):
     assert agreement(turned, ISC().fit_predict(X)[rows]) > 0.99
 
 
+def test_very_many_clusters_list_fewer_levels_and_keep_all_their_columns(rng):
+    model = ISC().fit(blobs(rng, rng.uniform(0, 100, (200, 30)), 25)[0])
+    assert len(model.levels_) == 4096 // len(model.clusters_) == 20
+    assert max(len(cluster.bounds) for cluster in model.clusters_) == 30
+
+
 def test_a_ceiling_that_is_reached_is_said(rng, monkeypatch):
     monkeypatch.setattr(pieces, "MOST_PIECES", 64)
     assert "pieces" in ISC().fit(blobs(rng, rng.uniform(0, 100, (50, 10)), 40)[0]).notes_[-1]

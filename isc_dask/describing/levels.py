@@ -23,6 +23,7 @@ from isc_dask.summaries.rows import Rows
 
 Measured = tuple[np.ndarray, DenseRegion]  # a box of (column, lowest code, highest code)
 MOST_LEVELS = 64  # are listed; each repeats all before it, and a group may have thousands
+FEWEST_LEVELS, MOST_REGIONS = 8, 4096  # so with very many clusters, fewer are listed
 
 
 def _window_figures(edges: np.ndarray, histograms: np.ndarray, codes: np.ndarray) -> np.ndarray:
@@ -101,10 +102,10 @@ def gather(level: int, regions: Iterable[DenseRegion], names: Sequence[str]) -> 
     )
 
 
-def _chain(box: np.ndarray, fixed: Collection[tuple], settings: Settings) -> list[tuple]:
+def _chain(box: np.ndarray, fixed: Collection[tuple], settings: Settings, most: int) -> list[tuple]:
     """A cluster's windows in their order, except that none poses as a user's choice."""
     chain, left = list[tuple](), list(map(tuple, box.tolist()))
-    while len(chain) < MOST_LEVELS:
+    while len(chain) < most:
         allowed = settings.automatic(len(chain) + 1) if chain else settings.seedable()
         if not (window := next((w for w in left if w in fixed or allowed[w[0]]), None)):
             break
@@ -149,8 +150,10 @@ def dense_regions(
     ]
     firsts: list[tuple] = [window[:3] for window in windows]
     fixed = {window[:3] for region in found for window in region.windows if window.fixed}
-    chains = []
-    for first, *rest in sorted(filter(None, (_chain(box, fixed, settings) for box in boxes))):
+    chains, depth = [], int(np.clip(MOST_REGIONS // max(len(boxes), 1), FEWEST_LEVELS, MOST_LEVELS))
+    for first, *rest in sorted(
+        filter(None, (_chain(box, fixed, settings, depth) for box in boxes))
+    ):
         if first not in firsts:
             first = next((one for one in firsts if _stands_for(one, first, table)), first)
             firsts += [first] * (first not in firsts)
