@@ -212,8 +212,8 @@ def join_pieces(
     start as the pieces' own and are used up; `shapes` is the pieces' sizes, centres, variances and
     gaps. The affinity is a link's current times its density, over the sizes to this `power`.
     Pieces of different `kinds` join only at the end. So do two groups of `least_rows` that are
-    `least_gap` radii apart, if the evidence for a valley between them passes `least_evidence`,
-    less `rarity` for each e-fold by which the smaller is under all rows.
+    `least_gap` radii apart, if the evidence for a valley between them passes `least_evidence`.
+    That bar rises by `rarity` for each e-fold by which the smaller group is under all rows.
 
     Each row of the result is a join: its nearest two pieces, the smaller group's rows, the
     affinity, and the shallowest valley that was seen around either group, as a ratio. With
