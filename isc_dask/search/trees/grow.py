@@ -18,7 +18,7 @@ from isc_dask.summaries.points import GroupSums
 from isc_dask.summaries.rows import Inquiry
 
 SURE = 4.3  # evidence for a valley that about 1 in 100 figures without one reaches
-FEW = 7  # among so few groups, a valley that is not sure is likely to be chance
+FEW = 7  # among so few groups, unless all are blobs, a valley that is not sure may be chance
 
 
 @dataclass(frozen=True)
@@ -84,13 +84,26 @@ def _parted_at_valleys(graph: Graph, figure: bool, least_rows: float) -> tuple[L
     linkage = link(graph, figure, least_rows)
     doubtful = linkage.evidences < SURE
     unsure = bool(doubtful.any() and doubtful.all())
-    if unsure or (doubtful.any() and linkage.n_parted <= FEW):
+    if unsure or (doubtful.any() and linkage.n_parted <= FEW and not _all_blobs(graph, linkage)):
         linkage = link(graph, figure, least_rows, evidence=SURE)
     if not figure:  # beside large groups, real tables have many specks
         cores = np.bincount(linkage.groups(linkage.n_parted), graph.pieces.sizes)
         if cores.min() < (least := min(cut.TWIG * cores.sum(), cores.max() / 10)):
             linkage = link(graph, False, least)
     return linkage, unsure
+
+
+def _all_blobs(graph: Graph, linkage: Linkage) -> bool:
+    """Whether the parted groups lie in a plane and none is a curve, where chance gaps are common.
+
+    A blob's variance is about that of its pieces together; the median piece discounts any noise.
+    """
+    pieces, groups = graph.pieces, linkage.groups(linkage.n_parted)
+    return pieces.centres.shape[1] == 2 and all(
+        np.trace(np.cov(pieces.centres[own].T, aweights=pieces.sizes[own], bias=True))
+        < 2 * own.sum() * np.median(pieces.scatters[own])
+        for own in groups == np.arange(linkage.n_parted)[:, None]
+    )
 
 
 def _parted(linkage: Linkage, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
